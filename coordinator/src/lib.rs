@@ -1,0 +1,1 @@
+//! The creditfleet coordinator: intake, admission, rate, ledger and alerts.

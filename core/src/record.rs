@@ -1,0 +1,71 @@
+//! What the ledger keeps besides results.
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use crate::Credits;
+
+/// One attempt at a task: a row of `request_log`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    /// Names the call, and the item where the call was a batch.
+    pub call: String,
+    pub task_id: String,
+    /// Empty for a task with no job.
+    pub job: String,
+    pub endpoint: String,
+    pub attempt: u32,
+    /// An [`Outcome`](crate::reply::Outcome)'s name, or `lost` where the worker went silent.
+    pub outcome: String,
+    pub http_status: Option<u16>,
+    /// `None` is an unknown charge, which counts as `price`.
+    pub charged: Option<Credits>,
+    pub price: Credits,
+    pub request_id: Option<String>,
+    pub tags: Option<String>,
+    pub sent_at: Timestamp,
+    /// The day of `sent_at` in the budget's time zone.
+    pub day: Date,
+    pub latency_ms: u32,
+    /// This reply came after its call was given up, and replaces that call's `lost` row.
+    pub late: bool,
+}
+
+/// The five figures of the books.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Figures {
+    /// Charges that the provider reported.
+    pub confirmed: Credits,
+    /// Unreported charges that are still open, at catalog price.
+    pub unknown: Credits,
+    /// What formerly unknown charges turned out to cost.
+    pub reconciled: Credits,
+    /// Unknown charges that the balance cannot settle, at catalog price.
+    pub assumed: Credits,
+    /// A fall in the balance that no call accounts for.
+    pub unexplained: Credits,
+}
+
+/// One comparison of the balance with the books.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    pub closed_at: Timestamp,
+    /// `None` where the provider has no balance call.
+    pub balance: Option<Credits>,
+    /// The running totals once the window had closed.
+    pub totals: Figures,
+    /// Why the balance could not settle this window, such as `top-up` or `expiry`.
+    pub note: Option<String>,
+}
+
+/// An entry of the events stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Event {
+    pub at: Timestamp,
+    /// `job_admitted`, `job_refused`, `job_finished` or `alert`.
+    pub kind: String,
+    /// Empty where it concerns no job.
+    pub job: String,
+    pub text: String,
+}

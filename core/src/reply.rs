@@ -1,0 +1,97 @@
+//! What a provider's answer means, once its profile has been applied.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::Credits;
+
+/// A longer reply fails its task.
+pub const MAX_REPLY_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    Success,
+    Throttled,
+    /// Worth trying again: a 5xx, a reply that cannot be read, a connection that broke.
+    Transient,
+    Timeout,
+    /// No connection was made, so nothing was sent.
+    Unreachable,
+    /// Not worth trying again; also any redirect.
+    Invalid,
+    /// The reply was over `MAX_REPLY_BYTES`.
+    TooLarge,
+    OutOfCredits,
+    BadKey,
+}
+
+impl Outcome {
+    /// The name in scripts, the ledger and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::Throttled => "throttled",
+            Self::Transient => "transient",
+            Self::Timeout => "timeout",
+            Self::Unreachable => "unreachable",
+            Self::Invalid => "invalid",
+            Self::TooLarge => "too_large",
+            Self::OutOfCredits => "out_of_credits",
+            Self::BadKey => "bad_key",
+        }
+    }
+}
+
+/// The answer to one HTTP request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reply {
+    pub http_status: Option<u16>,
+    /// At most an hour.
+    pub retry_after: Option<Duration>,
+    pub limit: AnnouncedLimit,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// The answer to a single call, or a batch's failure as a whole.
+    Whole(Item),
+    /// The answers to a batch: exactly one for each payload, in their order.
+    Items(Vec<Item>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Item {
+    pub outcome: Outcome,
+    /// `None` is an unknown charge.
+    pub charge: Option<Credits>,
+    pub request_id: Option<String>,
+    /// What went wrong, for people; empty on success. It never holds the API key.
+    pub detail: String,
+    pub body: Bytes,
+}
+
+/// What a reply's headers say of the provider's limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct AnnouncedLimit {
+    pub requests_per_second: Option<f64>,
+    /// Nothing is left of the limit until this long from now; at most an hour.
+    pub exhausted_for: Option<Duration>,
+}
+
+/// The account as the provider reports it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Balance {
+    pub permanent: Credits,
+    pub expiring: Credits,
+    pub expires_at: Option<Timestamp>,
+}
+
+impl Balance {
+    pub fn total(&self) -> Credits {
+        self.permanent + self.expiring
+    }
+}

@@ -1,0 +1,77 @@
+//! How a task ended.
+
+use std::str::FromStr;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::task::Priority;
+use crate::{Credits, suggest};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Succeeded,
+    Failed,
+    Skipped,
+    Rejected,
+    Cancelled,
+}
+
+impl Status {
+    pub const ALL: [Self; 5] =
+        [Self::Succeeded, Self::Failed, Self::Skipped, Self::Rejected, Self::Cancelled];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+            Self::Rejected => "rejected",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl FromStr for Status {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let status = Self::ALL.into_iter().find(|status| status.as_str() == text);
+        status.ok_or_else(|| suggest::unknown("status", text, Self::ALL.map(Self::as_str)))
+    }
+}
+
+/// One entry of the results stream, and one row of the `results` table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TaskResult {
+    pub id: String,
+    /// Empty for a task with no job.
+    pub job: String,
+    pub endpoint: String,
+    pub priority: Priority,
+    pub status: Status,
+    /// A stable code, unless the task succeeded.
+    pub reason: Option<String>,
+    /// The reason, for people.
+    pub detail: Option<String>,
+    pub attempts: u32,
+    pub http_status: Option<u16>,
+    /// Of the last attempt; `None` where the provider did not say, or nothing was sent.
+    pub credits_charged: Option<Credits>,
+    /// What the provider reported, over all attempts.
+    pub credits_total: Credits,
+    /// The catalog price of the attempts whose charge it did not report.
+    pub credits_unknown: Credits,
+    pub request_id: Option<String>,
+    pub finished_at: Timestamp,
+    /// A JSON object, unless the task was rejected: then it is whatever arrived.
+    pub payload: String,
+    /// A JSON object of strings.
+    pub tags: Option<String>,
+    /// The provider's reply, which need not be JSON or text.
+    pub body: Option<Bytes>,
+    /// Set on the further result of a replayed task, which supersedes that task's earlier ones.
+    pub replay: Option<u32>,
+}

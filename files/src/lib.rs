@@ -1,0 +1,1 @@
+//! The files that creditfleet reads and writes: config, tasks and results.

@@ -1,0 +1,1 @@
+//! The SQL ledger of creditfleet, on SQLite or Postgres.

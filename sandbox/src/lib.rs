@@ -1,0 +1,1 @@
+//! A simulated credit-priced API, for rehearsals and tests.

@@ -1,0 +1,1 @@
+//! The Redis side of creditfleet: connections, key names and typed script calls.

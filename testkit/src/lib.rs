@@ -1,0 +1,1 @@
+//! Servers and waits for the tests of creditfleet.
