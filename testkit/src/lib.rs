@@ -1,1 +1,21 @@
 //! Servers and waits for the tests of creditfleet.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `server` | one Redis process |
+//! | `sentinels` | a primary, a replica and three Sentinels |
+//! | `cluster` | a Cluster of three primaries |
+//! | `tls` | a server behind TLS and an ACL |
+//! | `wait` | waiting on conditions |
+
+mod cluster;
+mod sentinels;
+mod server;
+mod tls;
+mod wait;
+
+pub use cluster::Cluster;
+pub use sentinels::Sentinels;
+pub use server::{Redis, free_port};
+pub use tls::TlsRedis;
+pub use wait::{eventually, wait_for};

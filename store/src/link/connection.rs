@@ -1,0 +1,96 @@
+//! Sends on an open connection, and tells which errors spoil it.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::cluster_async::ClusterConnection;
+use redis::cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr};
+use redis::{Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult};
+
+use super::sentinel::Reign;
+
+/// Replies by which a server says that it is no longer the one to talk to.
+const WRONG_SERVER: [&str; 6] = ["READONLY", "UNBLOCKED", "MASTERDOWN", "MOVED", "CLUSTERDOWN", "NOAUTH"];
+
+pub(super) enum Request<'a> {
+    Command(&'a Cmd),
+    Pipeline(&'a Pipeline),
+    /// A command for the primary that holds a key.
+    At(&'a str, &'a Cmd),
+}
+
+#[derive(Clone)]
+pub(super) enum Wire {
+    Server(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+pub(super) struct Connection {
+    wire: Wire,
+    /// Under Sentinel, the connection is good only while its server is the primary.
+    reign: Option<Reign>,
+    retired: AtomicBool,
+}
+
+impl Connection {
+    pub fn new(wire: Wire, reign: Option<Reign>) -> Connection {
+        Connection { wire, reign, retired: AtomicBool::new(false) }
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.retired.load(Ordering::Relaxed) && self.reign.as_ref().is_none_or(Reign::lasts)
+    }
+
+    /// Keeps new commands off the connection. Those under way may still get their replies.
+    pub fn retire(&self) {
+        self.retired.store(true, Ordering::Relaxed);
+    }
+
+    pub async fn send<T: FromRedisValue>(&self, request: Request<'_>) -> RedisResult<T> {
+        let Some(reign) = &self.reign else { return self.wire.clone().send(request).await };
+        // What a deposed primary acknowledges is lost, so its reply must not count.
+        tokio::select! {
+            biased;
+            error = reign.ended() => Err(error),
+            reply = self.wire.clone().send(request) => reply,
+        }
+    }
+}
+
+impl Wire {
+    async fn send<T: FromRedisValue>(mut self, request: Request<'_>) -> RedisResult<T> {
+        match (&mut self, request) {
+            (Wire::Server(wire), Request::Command(cmd) | Request::At(_, cmd)) => cmd.query_async(wire).await,
+            (Wire::Server(wire), Request::Pipeline(pipe)) => pipe.query_async(wire).await,
+            (Wire::Cluster(wire), Request::Command(cmd)) => cmd.query_async(wire).await,
+            (Wire::Cluster(wire), Request::Pipeline(pipe)) => pipe.query_async(wire).await,
+            (Wire::Cluster(wire), Request::At(key, cmd)) => {
+                let node = SingleNodeRoutingInfo::SpecificNode(Route::with_key(key, SlotAddr::Master));
+                let reply = wire.route_command(cmd.clone(), RoutingInfo::SingleNode(node)).await?;
+                Ok(redis::from_redis_value(reply.extract_error()?)?)
+            }
+        }
+    }
+}
+
+/// Whether the next command needs a new connection. An ordinary refusal, such as `NOSCRIPT`, or a
+/// reply of an unexpected type says nothing against this one.
+pub(super) fn spoils_connection(error: &RedisError) -> bool {
+    match error.clone().into_server_errors() {
+        Some(refusals) => refusals.iter().any(|(_, refusal)| WRONG_SERVER.contains(&refusal.code())),
+        None => error.kind() != ErrorKind::UnexpectedReturnType,
+    }
+}
+
+/// Fails with an error that `is_timeout` if `work` outlasts `limit`.
+pub(super) async fn within<T>(
+    limit: Duration,
+    awaited: &str,
+    work: impl Future<Output = RedisResult<T>>,
+) -> RedisResult<T> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
+        Err(io::Error::new(io::ErrorKind::TimedOut, format!("no {awaited} within {limit:?}")).into())
+    })
+}

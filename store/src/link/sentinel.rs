@@ -1,0 +1,196 @@
+//! Follows the primary through failovers.
+//!
+//! A deposed primary may go on accepting writes for many seconds, and all of them are lost. So
+//! every Sentinel is watched, and the one with the highest configuration epoch is believed.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use redis::{AsyncConnectionConfig, ConnectionInfo, ProtocolVersion, RedisError, RedisResult, Value};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::connection::within;
+use super::{CONNECT_TIMEOUT, dial};
+
+/// Half the connect time-out, so that a dead Sentinel leaves time to reach the primary.
+const SENTINEL_TIMEOUT: Duration = CONNECT_TIMEOUT.checked_div(2).unwrap();
+/// Between questions to a Sentinel that announces its switches. They only show that it is there.
+const ASK_EVERY: Duration = Duration::from_secs(1);
+/// Between questions to one that is down, or whose ACL forbids subscribing.
+const RETRY_EVERY: Duration = Duration::from_millis(200);
+/// A silent Sentinel's last word counts for this long, so that it cannot outvote the rest for ever.
+const BELIEVE_FOR: Duration = Duration::from_secs(30);
+/// The Sentinel that leads a failover announces the first, and the others the second.
+const ANNOUNCEMENTS: [&str; 2] = ["+promoted-slave", "+switch-master"];
+
+type HostAndPort = (String, u16);
+
+#[derive(Clone, PartialEq)]
+enum Verdict {
+    Pending,
+    Primary(HostAndPort),
+    Unknown(String),
+}
+
+/// Watches the Sentinels until it is dropped.
+pub(super) struct Watch {
+    verdict: watch::Receiver<Verdict>,
+    _tasks: JoinSet<()>,
+}
+
+impl Watch {
+    pub fn start(sentinels: &[ConnectionInfo], service: &str, ca_file: Option<&Path>) -> Watch {
+        let (publisher, verdict) = watch::channel(Verdict::Pending);
+        let tally = Arc::new(Mutex::new(Tally { views: vec![None; sentinels.len()], publisher }));
+        let mut tasks = JoinSet::new();
+        for (seat, sentinel) in sentinels.iter().enumerate() {
+            // RESP3 carries questions and announcements on one connection.
+            let login = sentinel.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
+            let watcher = Watcher {
+                sentinel: sentinel.clone().set_redis_settings(login),
+                ca_file: ca_file.map(Path::to_owned),
+                service: service.to_owned(),
+                seat,
+                tally: tally.clone(),
+            };
+            tasks.spawn(watcher.run());
+        }
+        Watch { verdict, _tasks: tasks }
+    }
+
+    /// The present primary, once every Sentinel has had its chance to answer.
+    pub async fn reign(&self) -> RedisResult<Reign> {
+        let mut verdict = self.verdict.clone();
+        let reached = verdict.wait_for(|verdict| *verdict != Verdict::Pending).await.map(|v| v.clone());
+        match reached {
+            Ok(Verdict::Primary(primary)) => Ok(Reign { primary, verdict }),
+            Ok(Verdict::Unknown(why)) => Err(lost(format!("no Sentinel names a primary ({why})"))),
+            _ => Err(lost("the watch on the Sentinels has ended".to_owned())),
+        }
+    }
+}
+
+/// The time for which one server is the primary.
+pub(super) struct Reign {
+    pub primary: HostAndPort,
+    verdict: watch::Receiver<Verdict>,
+}
+
+impl Reign {
+    pub fn lasts(&self) -> bool {
+        !self.is_ended_by(&self.verdict.borrow())
+    }
+
+    pub async fn ended(&self) -> RedisError {
+        let _ = self.verdict.clone().wait_for(|verdict| self.is_ended_by(verdict)).await;
+        lost("the Sentinels have chosen another primary".to_owned())
+    }
+
+    fn is_ended_by(&self, verdict: &Verdict) -> bool {
+        !matches!(verdict, Verdict::Primary(primary) if *primary == self.primary)
+    }
+}
+
+fn lost(why: String) -> RedisError {
+    io::Error::new(io::ErrorKind::ConnectionAborted, why).into()
+}
+
+#[derive(Clone)]
+struct View {
+    epoch: u64,
+    primary: HostAndPort,
+    heard_at: Instant,
+}
+
+/// Each Sentinel's last view, or why it has given none.
+struct Tally {
+    views: Vec<Option<Result<View, String>>>,
+    publisher: watch::Sender<Verdict>,
+}
+
+impl Tally {
+    fn record(&mut self, seat: usize, report: Result<View, String>) {
+        if report.is_ok() || !matches!(self.views[seat], Some(Ok(_))) {
+            self.views[seat] = Some(report);
+        }
+        // The first to answer may be one that missed a failover.
+        if self.views.iter().any(Option::is_none) {
+            return;
+        }
+        let reports = || self.views.iter().flatten();
+        let fresh = reports().flatten().filter(|view| view.heard_at.elapsed() < BELIEVE_FOR);
+        let before = self.publisher.borrow().clone();
+        let now = match (fresh.max_by_key(|view| view.epoch), &before) {
+            (Some(view), _) => Verdict::Primary(view.primary.clone()),
+            // With no Sentinel in reach, the last known primary is still the best guess.
+            (None, Verdict::Primary(_)) => return,
+            (None, _) => {
+                let causes: Vec<_> = reports().filter_map(|report| report.clone().err()).collect();
+                Verdict::Unknown(causes.join("; "))
+            }
+        };
+        if now != before {
+            if let (Verdict::Primary(_), Verdict::Primary((host, port))) = (&before, &now) {
+                tracing::warn!("Redis failed over to {host}:{port}");
+            }
+            self.publisher.send_replace(now);
+        }
+    }
+}
+
+struct Watcher {
+    sentinel: ConnectionInfo,
+    ca_file: Option<PathBuf>,
+    service: String,
+    seat: usize,
+    tally: Arc<Mutex<Tally>>,
+}
+
+impl Watcher {
+    async fn run(self) {
+        loop {
+            if let Err(error) = self.follow().await {
+                self.report(Err(format!("{}: {error}", self.sentinel.addr())));
+            }
+            sleep(RETRY_EVERY).await;
+        }
+    }
+
+    async fn follow(&self) -> RedisResult<()> {
+        let (announcer, mut announcements) = mpsc::unbounded_channel();
+        let config = AsyncConnectionConfig::new().set_push_sender(announcer);
+        let opening = dial::open(self.sentinel.clone(), self.ca_file.as_deref(), config);
+        let mut wire = within(SENTINEL_TIMEOUT, "connection", opening).await?;
+        let mut pause = ASK_EVERY;
+        for channel in ANNOUNCEMENTS {
+            match within(SENTINEL_TIMEOUT, "reply", wire.subscribe(channel)).await {
+                Err(error) if error.code().is_some() => pause = RETRY_EVERY,
+                other => other?,
+            }
+        }
+
+        // MASTER gives the old address until a failover is complete, so only its epoch is used. It
+        // is asked first: a new epoch must never be paired with an old address.
+        let mut question = redis::pipe();
+        question.cmd("SENTINEL").arg("MASTER").arg(&self.service);
+        question.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service);
+        loop {
+            let (mut facts, primary): (HashMap<String, Value>, HostAndPort) =
+                within(SENTINEL_TIMEOUT, "reply", question.query_async(&mut wire)).await?;
+            let epoch = redis::from_redis_value(facts.remove("config-epoch").unwrap_or(Value::Nil))?;
+            self.report(Ok(View { epoch, primary, heard_at: Instant::now() }));
+            if let Ok(None) = timeout(pause, announcements.recv()).await {
+                return Ok(());
+            }
+        }
+    }
+
+    fn report(&self, report: Result<View, String>) {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner).record(self.seat, report);
+    }
+}
