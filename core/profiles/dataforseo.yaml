@@ -1,0 +1,35 @@
+# DataForSEO, live endpoints. A credit is a US dollar, and the key is `login:password`.
+# Written from documentation; not tried against the service. Check the prices against your plan.
+name: dataforseo
+base_url: https://api.dataforseo.com/v3
+key: basic
+request: { payload: json_array }
+
+# The request and its one task each have a status.
+reply:
+  charge: [/cost, /tasks/0/cost]
+  request_id: /tasks/0/id
+  error: [/tasks/0/status_message, /status_message]
+  rules:
+    - { at: /status_code, is: 40100, outcome: bad_key }
+    - { at: /status_code, is: [40202, 40209], outcome: throttled }
+    - { at: /status_code, is: [40200, 40203, 40210], outcome: out_of_credits }
+    - { at: /status_code, is: 5xxxx, outcome: transient }
+    - { at: /status_code, is: 4xxxx, outcome: invalid }
+    - { at: /tasks/0/status_code, is: 20000, outcome: success }
+    - { at: /tasks/0/status_code, is: [40202, 40209], outcome: throttled }
+    - { at: /tasks/0/status_code, is: [40200, 40203, 40210], outcome: out_of_credits }
+    - { at: /tasks/0/status_code, is: 40101, outcome: transient, billed: true } # the search engine failed
+    - { at: /tasks/0/status_code, is: 4xxxx, outcome: invalid }
+    - { http: 2xx, outcome: transient }
+
+limit: { window: 1m }
+
+balance: { path: appendix/user_data, interval: 10s, total: /tasks/0/result/0/money/balance }
+
+fields: { location_code: number, depth: number, max_crawl_pages: number }
+
+catalog:
+  serp/google/organic/live/advanced:
+    price: 0.002
+    per: { field: depth, each: 10 }

@@ -1,0 +1,34 @@
+# Firecrawl. A target's 404 is a successful scrape, and is billed.
+# Written from documentation; not tried against the service. Check the prices against your plan.
+name: firecrawl
+base_url: https://api.firecrawl.dev/v2
+key: bearer
+
+reply:
+  charge: [/creditsUsed, /data/metadata/creditsUsed]
+  request_id: [/id, /data/metadata/scrapeId]
+  error: /error
+  rules:
+    - { http: 2xx, at: /success, is: false, outcome: invalid, billed: true }
+
+balance: { path: team/credit-usage, interval: 2s, total: /data/remainingCredits }
+
+fields:
+  formats: json
+  sources: json
+  scrapeOptions: json
+  limit: number
+  timeout: number
+  waitFor: number
+  maxAge: number
+  mobile: boolean
+  onlyMainContent: boolean
+
+catalog:
+  scrape:
+    price: 1
+    extras:
+      - { when: { formats: json }, price: 4 }
+  search:
+    price: 2
+    per: { field: limit, each: 10 }

@@ -1,0 +1,20 @@
+# SerpApi. Replies report no charge and cached searches are free, so the balance settles each cost.
+# Written from documentation; not tried against the service. Check the prices against your plan.
+name: serpapi
+base_url: https://serpapi.com
+key: { query: api_key }
+request: { method: GET }
+
+reply:
+  request_id: /search_metadata/id
+  error: /error
+  rules:
+    - { http: 429, at: /error, contains: run out of searches, outcome: out_of_credits }
+    - { http: 403, outcome: bad_key }
+    - { http: 5xx, at: /error, outcome: transient, billed: false }
+    - { http: 2xx, at: /search_metadata/status, is: Error, outcome: transient, billed: false }
+
+balance: { path: account.json, interval: 2s, total: /total_searches_left }
+
+catalog:
+  search: 1
