@@ -1,0 +1,86 @@
+use super::*;
+use crate::task::Policy;
+
+#[test]
+fn empty_values_and_the_written_defaults_are_the_defaults() {
+    let written =
+        "fleet: default\nlease: 15s\nresults: { keep: 256MB, retain: 30d }\nbudget: { timezone: UTC }";
+    let empty = "redis:\nfleet: ''\nlimits:\nretry:\n  max_attempts:\nalerts: { webhook: , lead_time: 48h }\nschedules:";
+    for text in ["", "# nothing yet\n", "{}", written, empty] {
+        assert_eq!(Config::parse(text), Ok(Config::default()), "{text}");
+    }
+}
+
+#[test]
+fn values_are_read_from_yaml_and_json() {
+    let yaml = "fleet: 007\nlimits: { burst: 0.5, concurrency: 3 }\nbudget: { count_expiring: false }";
+    let json = r#"{"fleet": "007", "limits": {"burst": 0.5, "concurrency": 3}, "budget": {"count_expiring": false}}"#;
+    let mut expected = Config { fleet: "007".into(), ..Config::default() };
+    expected.limits.burst = Some(Credits::from_micros(500_000));
+    expected.limits.concurrency = 3;
+    expected.budget.count_expiring = CountExpiring::Never;
+    assert_eq!(Config::parse(yaml), Ok(expected.clone()));
+    assert_eq!(Config::parse(json), Ok(expected));
+}
+
+#[test]
+fn errors_name_the_line_the_value_and_the_way_out() {
+    for (text, words) in [
+        ("limits: { credits_per_second: 0 }", ["`0`", "above 0"]),
+        ("limits: { concurrency: 0 }", ["limits.concurrency", "at least 1"]),
+        ("limits: { requests_per_second: NaN }", ["`NaN`", "at least"]),
+        ("limits: { concurency: 4 }", ["concurency", "`concurrency`"]),
+        ("lease: 100ms", ["`100ms`", "at least 500ms"]),
+        ("fleet: 'a{b}'", ["a{b}", "plain name"]),
+        ("results: { keep: 1KB }", ["`1KB`", "64KB"]),
+        ("budget: { timezone: Berlin }", ["`Berlin`", "`Europe/Berlin`"]),
+        ("budget: { daily: -5 }", ["`-5`", "budget.daily"]),
+        ("schedules: { a: { cron: '61 * * * *', file: a.csv } }", ["61 * * * *", "schedules.a.cron"]),
+        ("schedules: [{ name: a, cron: '@daily' }]", ["`a`", "`file`"]),
+    ] {
+        let error = Config::parse(&format!("log: text\n{text}")).unwrap_err();
+        assert!(error.contains("line 2") && words.iter().all(|word| error.contains(word)), "{error}");
+    }
+}
+
+#[test]
+fn variables_override_the_file_unless_empty() {
+    let with = |value: &str| {
+        Config::parse_with("lease: 2s", |name| (name == "CREDITFLEET_LEASE").then(|| value.into()))
+    };
+    assert_eq!(with("3s").unwrap().lease, Duration::from_secs(3));
+    assert_eq!(with("").unwrap().lease, Duration::from_secs(2));
+    assert_eq!(with("1ms").unwrap_err(), "CREDITFLEET_LEASE: `1ms` must be at least 500ms");
+}
+
+#[test]
+fn schedules_are_a_map_or_a_list() {
+    let parse = |schedules: &str| {
+        Config::parse(&format!("budget: {{ timezone: Asia/Tokyo }}\nschedules: {schedules}"))
+            .unwrap()
+            .schedules
+    };
+    let map = parse("{ ranks: { cron: 0 6 * * *, file: a.csv, policy: degrade } }");
+    assert_eq!(map, parse("[{ name: ranks, cron: 0 6 * * *, file: a.csv, policy: degrade }]"));
+    assert_eq!(map["ranks"].timezone.iana_name(), Some("Asia/Tokyo"));
+    assert_eq!(map["ranks"].policy, Policy::Degrade);
+}
+
+#[test]
+fn secrets_stay_out_of_debug_output_and_errors() {
+    let text = "redis: redis://:hunter2@host\ndatabase: postgres://host/db?password=hunter2\n\
+                dashboard_token: hunter2\nalerts: { webhook: 'https://host/hunter2' }";
+    assert!(!format!("{:?}", Config::parse(text).unwrap()).contains("hunter2"));
+    for text in [
+        "redis: :hunter2@host",
+        "redis: 'redis://:hunter2@host",
+        "reddis: redis://:hunter2@host",
+        "redis: [redis://:hunter2@host]",
+        "database: mysql://me:hunter2@host",
+        "base_url: https://me:hunter2@host",
+        "alerts: https://host/hunter2",
+    ] {
+        let error = Config::parse(text).unwrap_err();
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+}

@@ -1,0 +1,188 @@
+//! A config as it is written. Every value arrives as text with its line, so a file and an
+//! environment variable pass the same checks, and an error can say where it is.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::tz::TimeZone;
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::Spanned;
+
+use super::Config;
+use super::values::{self, credits, credits_above_zero, duration, number};
+use crate::schedule::Schedule;
+use crate::task::check_name;
+use crate::yaml;
+
+type Value = Option<Spanned<String>>;
+
+macro_rules! section {
+    ($name:ident { $($key:ident),* $(; $($nested:ident: $kind:ty),*)? }) => {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct $name { $($key: Value,)* $($($nested: Option<$kind>,)*)? }
+    };
+}
+
+section!(File {
+    fleet, redis, database, listen, dashboard_token, log, provider, base_url, catalog, lease;
+    limits: Limits, retry: Retry, timeouts: Timeouts, budget: Budget, reconcile: Reconcile,
+    alerts: Alerts, results: Results, schedules: Schedules
+});
+section!(Limits { credits_per_second, burst, burst_seconds, requests_per_second, concurrency });
+section!(Retry { max_attempts, base_delay, reserve });
+section!(Timeouts { connect, request });
+section!(Budget { daily, monthly, timezone, low_water, count_expiring });
+section!(Reconcile { window, billing_lag });
+section!(Alerts { webhook, lead_time });
+section!(Results { keep, retain });
+section!(Entry { name, cron, timezone, file, endpoint, policy, deadline, max_credits });
+
+/// The value of `key`, unless it is absent or empty.
+fn read<T>(key: &str, value: &Value, check: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+    let Some(written) = value.as_ref().filter(|written| !written.value.trim().is_empty()) else {
+        return Ok(None);
+    };
+    let line = written.referenced.line();
+    check(written.value.trim()).map(Some).map_err(|cause| format!("line {line}: {key}: {cause}"))
+}
+
+/// A syntax error quotes the text at its place, which on some lines may be a password or a token.
+fn without_secrets(error: &yaml::Error, text: &str) -> String {
+    let line = error.line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default();
+    let said = error.to_string();
+    match said.split_once(", at `") {
+        Some((cause, _)) if line.contains("://") || line.contains("token") => cause.into(),
+        _ => said,
+    }
+}
+
+impl Config {
+    /// Reads a config's text. Paths stay as they are written.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        Self::parse_with(text, |_| None)
+    }
+
+    /// As [`parse`](Self::parse), with `variable` giving the value of each `CREDITFLEET_<KEY>`.
+    pub fn parse_with(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let file = yaml::parse::<File>(text).map_err(|error| without_secrets(&error, text))?;
+        let mut config = Self::default();
+
+        macro_rules! set {
+            ($key:ident, $check:expr) => {
+                let name = format!("CREDITFLEET_{}", stringify!($key).to_uppercase());
+                let value = match variable(&name).filter(|text| !text.trim().is_empty()) {
+                    Some(text) => Some($check(text.trim()).map_err(|cause| format!("{name}: {cause}"))?),
+                    None => read(stringify!($key), &file.$key, $check)?,
+                };
+                config.$key = value.map_or(config.$key, Into::into);
+            };
+            ($section:ident.$key:ident, $check:expr) => {
+                if let Some(section) = &file.$section {
+                    let key = concat!(stringify!($section), ".", stringify!($key));
+                    let value = read(key, &section.$key, $check)?;
+                    config.$section.$key = value.map_or(config.$section.$key, Into::into);
+                }
+            };
+        }
+        set!(fleet, values::fleet);
+        set!(redis, values::redis);
+        set!(database, values::database);
+        set!(listen, values::listen);
+        set!(dashboard_token, values::text);
+        set!(log, values::log);
+        set!(provider, values::text);
+        set!(base_url, values::base_url);
+        set!(catalog, values::path);
+        set!(lease, duration(500));
+        set!(limits.credits_per_second, credits_above_zero);
+        set!(limits.burst, credits_above_zero);
+        set!(limits.burst_seconds, number(0.0, 86_400.0));
+        set!(limits.requests_per_second, number(0.001, 1e9));
+        set!(limits.concurrency, number(1_u32, 1_000_000));
+        set!(retry.max_attempts, number(1_u32, 1000));
+        set!(retry.base_delay, duration(0));
+        set!(retry.reserve, number(0.0, 10.0));
+        set!(timeouts.connect, duration(1));
+        set!(timeouts.request, duration(1));
+        set!(budget.daily, credits);
+        set!(budget.monthly, credits);
+        set!(budget.timezone, values::timezone);
+        set!(budget.low_water, credits);
+        set!(budget.count_expiring, values::count_expiring);
+        set!(reconcile.window, duration(100));
+        set!(reconcile.billing_lag, duration(0));
+        set!(alerts.webhook, values::webhook);
+        set!(alerts.lead_time, duration(0));
+        set!(results.keep, values::keep);
+        set!(results.retain, duration(0));
+        config.schedules = file.schedules.unwrap_or_default().check(&config.budget.timezone)?;
+        Ok(config)
+    }
+}
+
+/// Written as a map from name to entry, or as a list of entries that each have a `name`.
+#[derive(Default)]
+struct Schedules(Vec<(Option<String>, Spanned<Entry>)>);
+
+impl Schedules {
+    fn check(self, timezone: &TimeZone) -> Result<BTreeMap<String, Schedule>, String> {
+        /// A run's job is named by its series and its time, within the limit on names.
+        const MAX_SERIES_BYTES: usize = 200;
+        let mut schedules = BTreeMap::new();
+        for (name, Spanned { value: entry, referenced, .. }) in self.0 {
+            let at = |cause: String| format!("line {}: {cause}", referenced.line());
+            let name = name.or(read("name", &entry.name, values::text)?);
+            let name = name.ok_or_else(|| at("a schedule needs a `name`".into()))?;
+            check_name("schedule", &name).map_err(at)?;
+            if name.len() > MAX_SERIES_BYTES {
+                return Err(at(format!("a schedule's name must be at most {MAX_SERIES_BYTES} bytes long")));
+            }
+            let key = |key: &str| format!("schedules.{name}.{key}");
+            let needs = |key: &str| at(format!("schedule `{name}` needs a `{key}`"));
+            let schedule = Schedule {
+                cron: read(&key("cron"), &entry.cron, str::parse)?.ok_or_else(|| needs("cron"))?,
+                timezone: read(&key("timezone"), &entry.timezone, values::timezone)?
+                    .unwrap_or_else(|| timezone.clone()),
+                file: read(&key("file"), &entry.file, values::path)?.ok_or_else(|| needs("file"))?,
+                endpoint: read(&key("endpoint"), &entry.endpoint, values::text)?,
+                policy: read(&key("policy"), &entry.policy, str::parse)?.unwrap_or_default(),
+                deadline: read(&key("deadline"), &entry.deadline, duration(1))?,
+                max_credits: read(&key("max_credits"), &entry.max_credits, credits)?,
+            };
+            if schedules.insert(name.clone(), schedule).is_some() {
+                return Err(at(format!("two schedules are named `{name}`")));
+            }
+        }
+        Ok(schedules)
+    }
+}
+
+impl<'de> Deserialize<'de> for Schedules {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Schedules {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("schedules by name, or a list of them")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((name, entry)) = map.next_entry()? {
+            self.0.push((Some(name), entry));
+        }
+        Ok(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(entry) = list.next_element()? {
+            self.0.push((None, entry));
+        }
+        Ok(self)
+    }
+}
