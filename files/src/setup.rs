@@ -1,0 +1,139 @@
+//! Finding and reading the config, with the profile and the catalog that it names.
+
+use std::env;
+use std::fs::File;
+use std::io::Read;
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use creditfleet_core::catalog::Catalog;
+use creditfleet_core::config::{Config, Setup};
+use creditfleet_core::profile::Profile;
+use creditfleet_core::suggest;
+use secrecy::SecretString;
+
+use crate::Error;
+use crate::text::{self, unreadable};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// Where the config is.
+#[derive(Clone, Debug)]
+pub struct Source {
+    path: PathBuf,
+    may_be_missing: bool,
+    had_text: Arc<AtomicBool>,
+}
+
+impl Source {
+    /// The flag, else `CREDITFLEET_CONFIG`, else `./creditfleet.yaml`, which alone may be missing.
+    pub fn locate(flag: Option<PathBuf>) -> Self {
+        let variable =
+            || env::var_os("CREDITFLEET_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let named = flag.or_else(variable);
+        let may_be_missing = named.is_none();
+        let path = named.unwrap_or_else(|| "creditfleet.yaml".into());
+        Self { path: path::absolute(&path).unwrap_or(path), may_be_missing, had_text: Arc::default() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What the config's paths are relative to.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// Reads the files afresh and applies the `CREDITFLEET_<KEY>` variables. Paths come out absolute.
+    pub fn load(&self) -> Result<Setup, Error> {
+        let at_fault = |cause: String| Error::in_file(&self.path, cause);
+        let variable = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+        let mut config = Config::parse_with(&self.text()?, variable).map_err(at_fault)?;
+        self.anchor_paths(&mut config);
+
+        let profile = self.profile(&mut config.provider)?;
+        let catalog = match &config.catalog {
+            Some(path) => read_catalog(path)?,
+            None => profile.catalog().clone(),
+        };
+        let base_url = config.base_url.clone().or_else(|| profile.base_url.clone());
+        let base_url = base_url
+            .ok_or_else(|| at_fault(format!("set `base_url`: the profile `{}` has none", profile.name)))?;
+        Ok(Setup { config, profile, catalog, base_url })
+    }
+
+    fn text(&self) -> Result<String, Error> {
+        let missing = self.may_be_missing && self.path.symlink_metadata().is_err();
+        let text = if missing { String::new() } else { read(&self.path)? };
+        // An editor empties or removes a file while it saves. The defaults would lift every cap.
+        let blank = text.trim().is_empty();
+        match self.had_text.fetch_or(!blank, Ordering::Relaxed) && blank {
+            true => Err(Error::in_file(&self.path, "has been emptied or removed")),
+            false => Ok(text),
+        }
+    }
+
+    fn anchor_paths(&self, config: &mut Config) {
+        let folder = self.folder();
+        if let Some(path) = config.database.strip_prefix("sqlite://") {
+            config.database = format!("sqlite://{}", folder.join(path).display());
+        }
+        let schedules = config.schedules.values_mut().map(|schedule| &mut schedule.file);
+        for path in schedules.chain(&mut config.catalog) {
+            *path = folder.join(&path);
+        }
+    }
+
+    fn profile(&self, provider: &mut String) -> Result<Profile, Error> {
+        if let Some(profile) = Profile::builtin(&provider.to_lowercase()) {
+            provider.make_ascii_lowercase();
+            return Ok(profile);
+        }
+        let path = self.folder().join(&provider);
+        if !provider.contains(['/', '.']) && !path.is_file() {
+            return Err(Error::in_file(&self.path, unknown_provider(provider)));
+        }
+        *provider = path.display().to_string();
+        Profile::parse(&read(&path)?).map_err(|cause| Error::in_file(&path, cause))
+    }
+}
+
+pub(crate) fn unknown_provider(name: &str) -> String {
+    suggest::unknown("provider", name, Profile::BUILTIN.iter().copied())
+}
+
+fn read_catalog(path: &Path) -> Result<Catalog, Error> {
+    match Catalog::parse(&read(path)?).map_err(|cause| Error::in_file(path, cause))? {
+        catalog if catalog.is_empty() => Err(Error::in_file(path, "lists no endpoints")),
+        catalog => Ok(catalog),
+    }
+}
+
+fn read(path: &Path) -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| text::decoded(file).take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::in_file(path, unreadable(error)))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::in_file(path, "is over the limit of 4 MB"));
+    }
+    // The line is not quoted, since it may hold a password.
+    String::from_utf8(bytes).map_err(|error| {
+        let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = before.split(|byte| *byte == b'\n').count();
+        Error::in_file(path, format!("line {line}: not valid text; save the file as UTF-8"))
+    })
+}
+
+/// The provider's key, from `CREDITFLEET_API_KEY`.
+pub fn api_key() -> Result<SecretString, Error> {
+    let key = env::var_os("CREDITFLEET_API_KEY").unwrap_or_default();
+    let cause = match key.to_str().map(str::trim) {
+        Some("") => "is not set; export it with the key to your provider's account",
+        Some(key) if !key.contains(char::is_control) => return Ok(key.into()),
+        _ => "holds a line break or another character that no key has",
+    };
+    Err(Error(format!("CREDITFLEET_API_KEY {cause}")))
+}

@@ -1,0 +1,120 @@
+//! Task files, checked whole before anything is sent.
+//!
+//! `json`, `table` (with `header` and `cells`) and `keywords` each read one format into the
+//! `collector`, which applies the checks that all formats share.
+
+mod cells;
+mod collector;
+mod header;
+mod json;
+mod keywords;
+mod table;
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+
+use creditfleet_core::config::Setup;
+use creditfleet_core::task::Task;
+use sha2::{Digest, Sha256};
+
+use self::collector::{Checked, Collector};
+use self::header::Header;
+use crate::Error;
+use crate::raw_json::{Object, one_line, quoted};
+use crate::text::{self, Lines, unreadable};
+
+/// How much of a file's start is looked at to tell its format.
+const HEAD_BYTES: u64 = 64 << 10;
+
+/// The tasks of a file that passed every check. They are a private copy: later edits change nothing.
+#[derive(Debug)]
+pub struct TaskFile {
+    name: PathBuf,
+    checked: Checked,
+    digest: String,
+}
+
+impl TaskFile {
+    /// `-` is standard input. `endpoint` serves the tasks that name none.
+    pub fn open(path: &Path, setup: &Setup, endpoint: Option<&str>) -> Result<Self, Error> {
+        let (name, input): (_, io::Result<Box<dyn Read>>) = match path == Path::new("-") {
+            true => (Path::new("standard input"), Ok(Box::new(io::stdin()))),
+            false => (path, File::open(path).map(|file| Box::new(file) as _)),
+        };
+        let checked = input.map_err(unreadable).and_then(|input| check(input, path, setup, endpoint));
+        let checked = checked.map_err(|cause| Error::in_file(name, cause))?;
+        let mut file = Self { name: name.into(), checked, digest: String::new() };
+
+        let mut hash = Sha256::new();
+        for task in file.tasks()? {
+            let Task { id, endpoint, priority, payload, tags } = task?;
+            // No field can hold a NUL, so it marks their ends without ambiguity.
+            for field in [id, endpoint, priority.to_string(), payload, tags.unwrap_or_default()] {
+                hash.update(field);
+                hash.update([0]);
+            }
+        }
+        file.digest = format!("{:x}", hash.finalize());
+        Ok(file)
+    }
+
+    /// The number of distinct tasks, which is at least 1.
+    #[expect(clippy::len_without_is_empty, reason = "a file with no tasks does not open")]
+    pub fn len(&self) -> u64 {
+        self.checked.spool.records
+    }
+
+    /// How many tasks were dropped for repeating an earlier id.
+    pub fn duplicates(&self) -> u64 {
+        self.checked.duplicates
+    }
+
+    /// The SHA-256 of the tasks in hex, whatever the format that they came in.
+    pub fn digest(&self) -> String {
+        self.digest.clone()
+    }
+
+    /// The distinct tasks, in order.
+    pub fn tasks(&self) -> Result<impl Iterator<Item = Result<Task, Error>> + Send + use<>, Error> {
+        let name = self.name.clone();
+        Ok(self.checked.tasks().map(move |task| task.map_err(|cause| Error::in_file(&name, cause))))
+    }
+}
+
+fn check(input: impl Read, path: &Path, setup: &Setup, endpoint: Option<&str>) -> Result<Checked, String> {
+    let mut collector = Collector::new(setup, endpoint)?;
+    let (mut input, mut head) = (text::decoded(input), Vec::new());
+    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(unreadable)?;
+    let start = String::from_utf8_lossy(&head);
+    let input = BufReader::new(head.as_slice().chain(input));
+
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let named_table = matches!(extension.as_str(), "csv" | "tsv");
+    if ["xlsx", "xls", "ods", "numbers"].contains(&extension.as_str()) {
+        return Err("a workbook cannot be read; save the sheet as \"CSV UTF-8\"".into());
+    } else if ["json", "jsonl", "ndjson"].contains(&extension.as_str()) || json::starts(&start) {
+        json::read(input, &mut collector)?;
+    } else if let Some(header) = Header::find(&start, named_table, &collector)? {
+        table::read(Lines::new(input), &header, &mut collector)?;
+    } else if named_table || endpoint.is_none() {
+        header::refuse_first_row(Lines::new(input), endpoint.is_some())?;
+    } else {
+        keywords::read(Lines::new(input), &mut collector)?;
+    }
+    collector.finish()
+}
+
+/// Writes one line of a JSON Lines task file. Only a payload's line breaks and indentation are lost.
+pub fn write_task(out: &mut impl Write, task: &Task) -> io::Result<()> {
+    let mut line = Object::default();
+    line.add("id", &quoted(&task.id));
+    line.add("endpoint", &quoted(&task.endpoint));
+    line.add("priority", &task.priority.number().to_string());
+    line.add("payload", &one_line(&task.payload));
+    if let Some(tags) = &task.tags {
+        line.add("tags", &one_line(tags));
+    }
+    // A bare U+FFFD would be refused as damaged text when it is read back.
+    writeln!(out, "{}", line.finish().unwrap_or_default().replace('\u{fffd}', "\\ufffd"))
+}

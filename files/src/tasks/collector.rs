@@ -1,0 +1,133 @@
+//! The checks that every format shares, repeated ids, and ids for tasks that have none.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use creditfleet_core::catalog::FieldType;
+use creditfleet_core::config::Setup;
+use creditfleet_core::task::{Priority, Task, check_name, check_payload, parse_tags};
+use sha2::{Digest, Sha256};
+
+use crate::spool::{Spool, SpoolWriter};
+
+/// A task as a file gives it.
+#[derive(Default)]
+pub struct Draft {
+    pub id: Option<String>,
+    pub endpoint: Option<String>,
+    pub priority: Option<String>,
+    pub payload: String,
+    pub tags: Option<String>,
+}
+
+pub struct Collector<'a> {
+    setup: &'a Setup,
+    default_endpoint: Option<&'a str>,
+    spool: SpoolWriter,
+    /// Hashes, so that a million ids take about 25 MB however long they are.
+    seen_ids: BTreeSet<[u8; 16]>,
+    /// The schemes of generated ids that one of the file's own ids could collide with.
+    taken_schemes: BTreeSet<u32>,
+    duplicates: u64,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(setup: &'a Setup, endpoint: Option<&'a str>) -> Result<Self, String> {
+        endpoint.map(|name| setup.catalog.find(name)).transpose()?;
+        Ok(Self {
+            setup,
+            default_endpoint: endpoint,
+            spool: SpoolWriter::new().map_err(spool_failed)?,
+            seen_ids: BTreeSet::new(),
+            taken_schemes: BTreeSet::new(),
+            duplicates: 0,
+        })
+    }
+
+    pub fn endpoint<'n>(&self, name: Option<&'n str>) -> Result<&'n str, String>
+    where
+        'a: 'n,
+    {
+        match name.map(str::trim) {
+            Some(name) => self.setup.catalog.find(name).map(|_| name),
+            None => self.default_endpoint.ok_or_else(|| "no `endpoint`; name one, or pass --endpoint".into()),
+        }
+    }
+
+    pub fn field_type(&self, endpoint: &str, field: &str) -> Option<FieldType> {
+        self.setup.profile.field_type(&self.setup.catalog, endpoint, field)
+    }
+
+    /// Whether any endpoint gives this field a type.
+    pub fn is_typed(&self, field: &str) -> bool {
+        self.setup.catalog.names().any(|endpoint| self.field_type(endpoint, field).is_some())
+    }
+
+    pub fn add(&mut self, draft: Draft) -> Result<(), String> {
+        let endpoint = self.endpoint(draft.endpoint.as_deref())?;
+        let priority: Priority = draft.priority.as_deref().map_or(Ok(Priority::default()), str::parse)?;
+        check_payload(&draft.payload)?;
+        draft.tags.as_deref().map(parse_tags).transpose()?;
+        if let Some(id) = &draft.id {
+            check_name("id", id)?;
+            self.taken_schemes.extend(scheme_of(id));
+            let hash = Sha256::digest(id);
+            if !self.seen_ids.insert(std::array::from_fn(|index| hash[index])) {
+                self.duplicates += 1;
+                return Ok(());
+            }
+        }
+        let (id, tags) = (draft.id.unwrap_or_default(), draft.tags.unwrap_or_default());
+        self.spool
+            .push(&[id.as_str(), endpoint, &priority.to_string(), &draft.payload, &tags])
+            .map_err(spool_failed)
+    }
+
+    pub fn finish(self) -> Result<Checked, String> {
+        let spool = self.spool.finish().map_err(spool_failed)?;
+        if spool.records == 0 {
+            return Err("holds no tasks".into());
+        }
+        let id_prefix = match (1..u32::MAX).find(|scheme| !self.taken_schemes.contains(scheme)) {
+            Some(scheme @ 2..) => format!("task{scheme}-"),
+            _ => "task-".into(),
+        };
+        Ok(Checked { spool, duplicates: self.duplicates, id_prefix })
+    }
+}
+
+/// Scheme 1 is `task-7`, scheme 2 is `task2-7`, and so on.
+fn scheme_of(id: &str) -> Option<u32> {
+    let (scheme, position) = id.strip_prefix("task")?.split_once('-')?;
+    position.parse::<u64>().ok()?;
+    if scheme.is_empty() { Some(1) } else { scheme.parse().ok() }
+}
+
+fn spool_failed(error: io::Error) -> String {
+    format!("cannot keep a copy in {} (TMPDIR moves it): {error}", std::env::temp_dir().display())
+}
+
+#[derive(Debug)]
+pub struct Checked {
+    pub spool: Spool,
+    pub duplicates: u64,
+    id_prefix: String,
+}
+
+impl Checked {
+    pub fn tasks(&self) -> impl Iterator<Item = Result<Task, String>> + Send + use<> {
+        let prefix = self.id_prefix.clone();
+        self.spool.read().zip(1_u64..).map(move |(record, position)| {
+            let record = record.map_err(spool_failed)?.try_into();
+            let [id, endpoint, priority, payload, tags]: [String; 5] =
+                record.map_err(|_| spool_failed(io::ErrorKind::InvalidData.into()))?;
+            Ok(Task {
+                id: if id.is_empty() { format!("{prefix}{position}") } else { id },
+                endpoint,
+                priority: priority.parse()?,
+                payload,
+                tags: Some(tags).filter(|tags| !tags.is_empty()),
+            })
+        })
+    }
+}

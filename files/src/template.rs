@@ -1,0 +1,52 @@
+//! The config that `init` writes.
+
+use creditfleet_core::Credits;
+use creditfleet_core::config::Limits;
+use creditfleet_core::profile::Profile;
+
+use crate::Error;
+use crate::setup::unknown_provider;
+
+/// The share of a plan's limit to use, since calls that leave evenly do not arrive evenly.
+const HEADROOM: f64 = 0.95;
+/// Enough calls are let open to keep up the rate when each takes this long.
+const SLOW_CALL_SECONDS: f64 = 4.0;
+
+/// A commented config for a built-in provider. `rps` is the plan's limit in requests a second.
+pub fn config_template(provider: &str, rps: Option<f64>) -> Result<String, Error> {
+    let provider = provider.to_lowercase();
+    let profile = Profile::builtin(&provider).ok_or_else(|| Error(unknown_provider(&provider)))?;
+    let limits = rps.map_or_else(|| Ok(Limits::default()), |rps| sized(&profile, rps))?;
+    let requests_per_second = limits.requests_per_second.map(|rate| rate.to_string()).unwrap_or_default();
+    let own_api = match profile.base_url {
+        Some(_) => {
+            "# base_url: http://127.0.0.1:9000   # overrides the profile's\n\
+                    # catalog: catalog.yaml             # your own prices; unset: the profile's"
+        }
+        None => {
+            "base_url:                           # needed: the API's address, such as https://api.example.com/v1\n\
+                 catalog:                            # needed: a file with a line such as `search: 1` for each endpoint"
+        }
+    };
+    Ok(include_str!("template.yaml")
+        .replace("$provider", &format!("{provider:25}"))
+        .replace("$own_api", own_api)
+        .replace("$credits_per_second", &format!("{:13}", limits.credits_per_second))
+        .replace("$requests_per_second", &format!("{requests_per_second:12}"))
+        .replace("$concurrency", &format!("{:<20}", limits.concurrency)))
+}
+
+/// The credit rate is that of the dearest endpoint at full speed, so the plan's limit is what binds.
+fn sized(profile: &Profile, rps: f64) -> Result<Limits, Error> {
+    if !(0.01..=100_000.0).contains(&rps) {
+        return Err(Error(format!("--rps `{rps}` must be at least 0.01 and at most 100000")));
+    }
+    let dearest = profile.catalog().iter().map(|(_, endpoint)| endpoint.price).max();
+    let defaults = Limits::default();
+    Ok(Limits {
+        credits_per_second: dearest.unwrap_or(Credits::whole(1)).scaled(rps),
+        requests_per_second: Some((rps * HEADROOM * 1e4).round() / 1e4),
+        concurrency: defaults.concurrency.max((rps * SLOW_CALL_SECONDS).ceil() as u32),
+        ..defaults
+    })
+}

@@ -1,0 +1,34 @@
+# creditfleet's settings. Every key is optional, and paths are relative to this file.
+# The API key does not go here: export CREDITFLEET_API_KEY.
+
+provider: $provider # a built-in profile, or the path of one
+$own_api
+
+limits:
+  credits_per_second: $credits_per_second # the ceiling; the fleet slows down by itself when throttled
+  requests_per_second: $requests_per_second # unset: learned from the provider's headers
+  concurrency: $concurrency # calls open at once, over all workers
+
+budget:
+  daily:                            # caps in credits; unset: only the balance limits spending
+  monthly:
+  timezone: UTC                     # when a day begins
+  low_water: 0                      # credits that P2 and P3 tasks may not touch
+  count_expiring: auto              # true, false, or auto: if they outlast the job by a day
+
+# fleet: default                    # one fleet for each provider account
+# redis: redis://127.0.0.1:6379     # unset: `run` starts a private one
+# database: sqlite://.creditfleet/ledger.db   # or postgres://user@host/name
+# listen: 127.0.0.1:8080            # the dashboard and /metrics
+# dashboard_token:                  # needed to view the dashboard off loopback
+# log: text                         # or json
+
+# retry: { max_attempts: 5, base_delay: 1s, reserve: 0 }
+# timeouts: { connect: 5s, request: 30s }
+# lease: 15s                        # a silent worker is given up after this long
+# reconcile: { window: 5m, billing_lag: 1m }
+# alerts: { webhook: "https://example.com/hook", lead_time: 48h }
+# results: { keep: 256MB, retain: 30d }
+
+# schedules:                        # recurring jobs, which `creditfleet coordinator` submits
+#   daily-ranks: { cron: "0 6 * * *", file: keywords.csv, policy: degrade, deadline: 6h }
