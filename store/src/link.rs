@@ -91,7 +91,7 @@ impl Link {
         if reply.as_ref().is_err_and(spoils_connection) {
             connection.retire();
         }
-        reply
+        Ok(redis::from_redis_value(reply?)?)
     }
 
     async fn connection(&self) -> RedisResult<Arc<Connection>> {
@@ -131,6 +131,6 @@ impl Blocking {
         if !reply.as_ref().is_err_and(spoils_connection) {
             self.idle = Some(connection);
         }
-        reply
+        Ok(redis::from_redis_value(reply?)?)
     }
 }

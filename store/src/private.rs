@@ -65,7 +65,7 @@ pub struct PrivateRedis {
     url: String,
     server: Child,
     _socket_folder: TempDir,
-    _lock: File,
+    lock: File,
 }
 
 impl PrivateRedis {
@@ -152,7 +152,7 @@ impl PrivateRedis {
             // Ctrl-C must leave the server up while the run settles its open calls.
             .process_group(0)
             .spawn()?;
-        Ok(PrivateRedis { url, server, _socket_folder: socket_folder, _lock: lock })
+        Ok(PrivateRedis { url, server, _socket_folder: socket_folder, lock })
     }
 
     async fn loaded(&mut self) -> io::Result<bool> {
@@ -176,10 +176,12 @@ impl Drop for PrivateRedis {
         while matches!(self.server.try_wait(), Ok(None)) {
             if began.elapsed() > STOP_PATIENCE {
                 let _ = self.server.kill();
-                return;
+                break;
             }
             thread::sleep(POLL_EVERY);
         }
+        // Closing is not enough while a child that another thread has just forked shares the file.
+        let _ = self.lock.unlock();
     }
 }
 

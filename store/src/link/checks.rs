@@ -2,7 +2,7 @@
 //!
 //! Everything is read from `INFO`, which hosted services allow where they forbid `CONFIG`.
 
-use redis::{InfoDict, RedisResult};
+use redis::{InfoDict, RedisError, RedisResult};
 
 use super::{Link, LinkError};
 
@@ -35,8 +35,7 @@ impl Link {
     pub async fn check_version(&self, key: &str) -> Result<(), LinkError> {
         let info = match self.info(key).await {
             Ok(info) => info,
-            // Forbidden by an ACL, or renamed away.
-            Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => return Ok(()),
+            Err(error) if is_forbidden(&error) => return Ok(()),
             Err(cause) => return Err(LinkError::Unusable { address: self.describe(), cause }),
         };
         // Valkey reports the Redis version that it is compatible with.
@@ -51,4 +50,10 @@ impl Link {
     async fn info(&self, key: &str) -> RedisResult<InfoDict> {
         self.query_at(key, &redis::cmd("INFO")).await
     }
+}
+
+/// Whether the command is barred by an ACL, or has been renamed away.
+fn is_forbidden(error: &RedisError) -> bool {
+    error.code() == Some("NOPERM")
+        || error.detail().is_some_and(|detail| detail.starts_with("unknown command"))
 }

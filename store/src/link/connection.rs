@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::cluster_async::ClusterConnection;
 use redis::cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr};
-use redis::{Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult};
+use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
 
 use super::sentinel::Reign;
 
@@ -48,7 +48,7 @@ impl Connection {
         self.retired.store(true, Ordering::Relaxed);
     }
 
-    pub async fn send<T: FromRedisValue>(&self, request: Request<'_>) -> RedisResult<T> {
+    pub async fn send(&self, request: Request<'_>) -> RedisResult<Value> {
         let Some(reign) = &self.reign else { return self.wire.clone().send(request).await };
         // What a deposed primary acknowledges is lost, so its reply must not count.
         tokio::select! {
@@ -60,7 +60,7 @@ impl Connection {
 }
 
 impl Wire {
-    async fn send<T: FromRedisValue>(mut self, request: Request<'_>) -> RedisResult<T> {
+    async fn send(mut self, request: Request<'_>) -> RedisResult<Value> {
         match (&mut self, request) {
             (Wire::Server(wire), Request::Command(cmd) | Request::At(_, cmd)) => cmd.query_async(wire).await,
             (Wire::Server(wire), Request::Pipeline(pipe)) => pipe.query_async(wire).await,
@@ -69,18 +69,18 @@ impl Wire {
             (Wire::Cluster(wire), Request::At(key, cmd)) => {
                 let node = SingleNodeRoutingInfo::SpecificNode(Route::with_key(key, SlotAddr::Master));
                 let reply = wire.route_command(cmd.clone(), RoutingInfo::SingleNode(node)).await?;
-                Ok(redis::from_redis_value(reply.extract_error()?)?)
+                reply.extract_error()
             }
         }
     }
 }
 
-/// Whether the next command needs a new connection. An ordinary refusal, such as `NOSCRIPT`, or a
-/// reply of an unexpected type says nothing against this one.
+/// Whether the next command needs a new connection. An ordinary refusal, such as `NOSCRIPT`,
+/// says nothing against this one.
 pub(super) fn spoils_connection(error: &RedisError) -> bool {
     match error.clone().into_server_errors() {
         Some(refusals) => refusals.iter().any(|(_, refusal)| WRONG_SERVER.contains(&refusal.code())),
-        None => error.kind() != ErrorKind::UnexpectedReturnType,
+        None => true,
     }
 }
 
