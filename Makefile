@@ -1,0 +1,29 @@
+# Each target first installs the system packages that it lacks, and says so.
+
+.PHONY: help demo test lint bench chaos
+
+help:
+	@echo "make demo    run the whole product against a simulated provider"
+	@echo "make test    run the tests"
+	@echo "make lint    check formatting, clippy, ruff and mypy"
+	@echo "make bench   measure throughput beside BullMQ"
+	@echo "make chaos   break a Docker fleet on purpose, then audit its books"
+
+demo:
+	@scripts/need redis
+	cargo run --release -- demo
+
+test:
+	@scripts/need redis redis-cli postgres openssl chromium chromedriver promtool node node-redis python-redis
+	cargo test --workspace
+
+lint:
+	scripts/lint
+
+bench:
+	@scripts/need redis nginx
+	bench/run
+
+chaos:
+	@scripts/need python3
+	python3 tests/chaos/chaos.py
