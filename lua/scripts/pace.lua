@@ -1,0 +1,14 @@
+-- Sets the rate.
+-- Takes: credits a second, the share of the request rate, and whether this answers a throttle.
+--#include fence
+--#include bell
+--#include bucket
+
+local rate, share, cut = text(), number(), flag()
+local before = refill()
+call('SET', PREFIX .. 'rate', rate)
+S.request_share = share
+if cut then S.cut_at, S.brake_until = now, 0 end
+-- The pacer's sleep was worked out at the old rate.
+if S.next_claim > 0 and (cut or tonumber(rate) * 1000000 > before.rate and S.next_claim > now + PACER_SLACK) then wake() end
+return commit()

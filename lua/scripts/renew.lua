@@ -1,0 +1,40 @@
+-- Renews a worker's lease on its calls, and takes a roll call of them.
+-- Takes: worker, host, what troubles it, whether it can take calls, whether it is leaving for
+-- good, then the number of each call that it has open or in hand.
+-- Replies: the lease in microseconds; 0 until a coordinator has set the fleet up.
+-- A call that Redis holds and the worker does not is given up: a failover lost its settlement.
+--#include liveness
+--#include outcomes
+
+local TASKS_A_CALL = 128
+
+local worker, host, problem, taking, leaving = text(), text(), text(), flag(), flag()
+if S.restored == 0 then return 0 end
+note_alive()
+local key, takers = PREFIX .. 'worker:' .. worker, PREFIX .. 'takers'
+local W = record(key)
+
+if W.calls > 0 then
+  local open, left = {}, TASKS_A_CALL
+  while more_arguments() do open[text()] = true end
+  for _, call_number in ipairs(call('HKEYS', PREFIX .. 'held:' .. worker)) do
+    if left > 0 and not open[call_number] then left = left - give_up(worker, W, call_number) end
+  end
+end
+
+if taking then call('ZADD', takers, digits(now), worker) else call('ZREM', takers, worker) end
+call('ZREMRANGEBYSCORE', takers, '-inf', digits(now - min(S.lease, 3 * SECOND)))
+local before = S.takers
+S.takers = call('ZCARD', takers)
+if not taking and S.next_claim > 0 and (S.pacer == worker or S.pacer == '') or S.takers < before then ring_bell() end
+ring_if_overdue()
+
+W.host, W.problem = host, problem
+call('ZADD', PREFIX .. 'workers', digits(now), worker)
+call('PERSIST', key)
+commit()
+if leaving and W.calls == 0 then
+  call('ZREM', PREFIX .. 'workers', worker)
+  call('DEL', key, PREFIX .. 'lost:' .. worker)
+end
+return S.lease

@@ -1,0 +1,4 @@
+-- Reads the fleet's state and changes nothing.
+--#include view
+
+return view()

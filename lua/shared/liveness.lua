@@ -1,0 +1,8 @@
+-- Some process calls in at least four times a lease. A longer silence means that Redis itself
+-- was out of reach, so the workers get one full lease to come back with their replies.
+--#include base
+
+local function note_alive()
+  if S.alive_at > 0 and now - S.alive_at > S.lease / 3 then S.grace_until = now + S.lease end
+  S.alive_at = now
+end
