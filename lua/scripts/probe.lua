@@ -28,6 +28,7 @@ end
 
 P.serial, P.held, P.held_at = serial, wanted <= available() and wanted or 0, now
 S.unknown, S.exposure, S.booked = S.unknown + P.held, S.exposure + P.held, S.booked + P.held
+S.booked_at = now
 spend(latest_day, P.held)
 commit()
 call('PEXPIRE', key, DAY / 1000)

@@ -1,7 +1,8 @@
 -- Closes a reconciliation window that the coordinator has worked out.
 -- Takes: the S.late and S.closed_at it started from, the new S.closed_at, the unknown charges that
 -- it closes, the changes to reconciled, assumed and unexplained, the charges that blur its edge, the
--- window for SQL (empty: none), and for a new baseline its time, balance, confirmed, slack and overlap.
+-- least that reconciled can be, the window for SQL (empty: none), and for a new baseline its time,
+-- balance, confirmed, slack and overlap.
 -- Replies: ok | stale (a late reply has changed the books, or it is closed already).
 --#include fence
 --#include calendar
@@ -28,7 +29,7 @@ for doubt, periods in pairs({ day_doubt = { began, latest_day }, month_doubt = {
     spent_here[periods[2]] = -min(saved - withheld, spent_before[periods[2]])
   end
 end
-S.closed_at = closed_at
+S.closed_at, S.reconciled_floor = closed_at, number()
 
 local window = text()
 if window ~= '' then journal.window = window end

@@ -17,7 +17,7 @@ local function book(sent, item, answer)
     figure, amount = 'unknown', item.price
     S.exposure = S.exposure + amount
   end
-  S[figure], S.booked = S[figure] + amount, S.booked + amount
+  S[figure], S.booked, S.booked_at = S[figure] + amount, S.booked + amount, now
   spend(day_of(sent.at), amount)
   log_attempt(sent, item, answer)
   return figure, amount
@@ -36,12 +36,13 @@ local function rebook(sent, item, answer, lost_at)
     S.assumed = max(0, S.assumed - price)
   else
     local moved = min(S.reconciled, charge)
-    S.reconciled = S.reconciled - moved
+    S.reconciled, S.reconciled_floor = S.reconciled - moved, max(0, S.reconciled_floor - moved)
     if lost_at <= S.base_at then S.base_reconciled = S.base_reconciled - moved end
     difference = max(0, difference) -- the caps have had back what it did not cost
   end
   if lost_at <= S.base_at then S.base_confirmed = S.base_confirmed + charge end
   S.confirmed, S.booked, S.late = S.confirmed + charge, S.booked + max(0, difference), S.late + 1
+  S.booked_at = now
   spend(day_of(sent.at), difference)
 
   local job = jobs[item.lane.job]

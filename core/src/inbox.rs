@@ -1,0 +1,234 @@
+//! Reading an inbox entry, which any Redis client may have written.
+
+use std::str::FromStr;
+
+use jiff::Timestamp;
+
+use crate::catalog::Catalog;
+use crate::suggest::{self, excerpt};
+use crate::task::{self, Policy, Priority, Task};
+use crate::{Credits, units};
+
+const TASK_FIELDS: [&str; 6] = ["endpoint", "payload", "id", "priority", "tags", "job"];
+const START_FIELDS: [&str; 6] = ["job", "start", "policy", "series", "deadline", "max_credits"];
+/// How much of a malformed entry's payload its result shows.
+const REJECTED_PAYLOAD_BYTES: usize = 4096;
+const REPLAY_MARK: &str = "~replay-";
+
+/// What a start entry says besides the number of tasks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct JobOptions {
+    pub policy: Policy,
+    pub series: Option<String>,
+    pub deadline: Option<Timestamp>,
+    pub max_credits: Option<Credits>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The entry's id in the stream.
+    pub id: String,
+    /// Empty for a task with no job.
+    pub job: String,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// `named`: the producer gave the task's id, so it may be a repeat.
+    Task { task: Task, named: bool, class: String },
+    /// `task` has as much as could be read. A malformed start entry does not count in its job.
+    Malformed { task: Task, named: bool, why: String, counts: bool },
+    Start { count: u64, options: JobOptions },
+}
+
+/// The job under which `job`'s tasks are replayed for the `round`th time.
+pub fn replay_name(job: &str, round: u32) -> String {
+    format!("{job}{REPLAY_MARK}{round}")
+}
+
+/// The job that `name` replays, if it is a replay.
+pub fn replayed_job(name: &str) -> Option<&str> {
+    let (job, round) = name.rsplit_once(REPLAY_MARK)?;
+    (!round.is_empty() && round.bytes().all(|byte| byte.is_ascii_digit())).then_some(job)
+}
+
+/// The tasks that share a price: an endpoint's, or those of its tasks whose payloads cost the same.
+pub fn price_class(catalog: &Catalog, endpoint: &str, payload: &str) -> Result<String, String> {
+    let entry = catalog.find(endpoint)?;
+    Ok(match entry.is_flat() {
+        true => endpoint.into(),
+        false => format!("{endpoint}@{}", entry.price_of(payload).micros()),
+    })
+}
+
+/// A time (RFC 3339, Unix seconds or Unix milliseconds), or a duration from `now`.
+pub fn parse_deadline(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let text = text.trim();
+    let parsed = match text.parse::<i64>() {
+        Ok(number @ 100_000_000_000..) => Timestamp::from_millisecond(number).ok(),
+        Ok(number @ 1_000_000_000..) => Timestamp::from_second(number).ok(),
+        Ok(_) => None,
+        Err(_) => text.parse().ok().or_else(|| now.checked_add(units::parse_duration(text).ok()?).ok()),
+    };
+    // Scripts count microseconds exactly until the year 2255.
+    parsed.filter(|at: &Timestamp| (1..1 << 53).contains(&at.as_microsecond())).ok_or_else(|| {
+        format!("deadline `{}` is neither a duration such as 2h nor a time such as 2030-04-12T06:00:00Z", excerpt(text))
+    })
+}
+
+impl Entry {
+    /// `fields` has names and values by turns. What is wrong with an entry becomes its content.
+    pub fn read(id: String, fields: &[Vec<u8>], catalog: &Catalog) -> Self {
+        let fields = Fields(fields);
+        let is_start = fields.bytes("start").is_some();
+        let job = fields.job();
+        let content = job.clone().and_then(|job| match is_start {
+            true => fields.start(&job, &id),
+            false => fields.task(&id, catalog),
+        });
+        let content = content.unwrap_or_else(|why| fields.malformed(&id, why, !is_start));
+        Self { id, job: job.unwrap_or_default(), content }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Fields<'a>(&'a [Vec<u8>]);
+
+impl<'a> Fields<'a> {
+    /// An empty value is the same as none, since many clients send a missing one that way.
+    fn bytes(self, name: &str) -> Option<&'a [u8]> {
+        let pair = self.0.chunks_exact(2).find(|pair| pair[0] == name.as_bytes());
+        pair.map(|pair| &pair[1][..]).filter(|value| !value.is_empty())
+    }
+
+    fn text(self, name: &str) -> Result<Option<&'a str>, String> {
+        self.bytes(name).map(str::from_utf8).transpose().map_err(|_| format!("`{name}` is not UTF-8 text"))
+    }
+
+    fn required(self, name: &str) -> Result<&'a str, String> {
+        self.text(name)?.ok_or_else(|| format!("the entry has no `{name}`"))
+    }
+
+    fn parsed<T: FromStr<Err: ToString>>(self, name: &str) -> Result<Option<T>, String> {
+        self.text(name)?.map(str::parse).transpose().map_err(|error: T::Err| error.to_string())
+    }
+
+    fn name(self, field: &str) -> Result<Option<&'a str>, String> {
+        self.text(field)?.map(|name| task::check_name(field, name).map(|()| name)).transpose()
+    }
+
+    fn tags(self) -> Result<Option<String>, String> {
+        self.text("tags")?.map(|tags| task::parse_tags(tags).map(|_| tags.into())).transpose()
+    }
+
+    fn job(self) -> Result<String, String> {
+        let job = self.text("job")?.unwrap_or_default();
+        match replayed_job(job).unwrap_or(job) {
+            "" => Ok(job.into()),
+            name => task::check_name("job", name).map(|()| job.into()),
+        }
+    }
+
+    fn only(self, known: [&str; 6]) -> Result<(), String> {
+        match self.0.iter().step_by(2).find(|name| !known.iter().any(|known| known.as_bytes() == &name[..])) {
+            Some(name) => Err(suggest::unknown("field", &String::from_utf8_lossy(name), known)),
+            None => Ok(()),
+        }
+    }
+
+    fn task(self, entry: &str, catalog: &Catalog) -> Result<Content, String> {
+        self.only(TASK_FIELDS)?;
+        let (endpoint, payload, id) = (self.required("endpoint")?, self.required("payload")?, self.name("id")?);
+        task::check_payload(payload)?;
+        let class = price_class(catalog, endpoint, payload)?;
+        let task = Task {
+            id: id.unwrap_or(entry).into(),
+            endpoint: endpoint.into(),
+            priority: self.parsed("priority")?.unwrap_or_default(),
+            payload: payload.into(),
+            tags: self.tags()?,
+        };
+        Ok(Content::Task { task, named: id.is_some(), class })
+    }
+
+    fn start(self, job: &str, entry: &str) -> Result<Content, String> {
+        self.only(START_FIELDS)?;
+        if job.is_empty() {
+            return Err("a start entry needs a `job`".into());
+        }
+        let count = self.required("start")?;
+        let count = count.trim().parse().map_err(|_| format!("start `{}` is not a number of tasks", excerpt(count)))?;
+        let sent_ms = entry.split('-').next().and_then(|ms| ms.parse().ok()).unwrap_or_default();
+        let sent_at = Timestamp::from_millisecond(sent_ms).unwrap_or_default();
+        let options = JobOptions {
+            policy: self.parsed("policy")?.unwrap_or_default(),
+            series: self.name("series")?.map(String::from),
+            deadline: self.text("deadline")?.map(|text| parse_deadline(text, sent_at)).transpose()?,
+            max_credits: self.parsed("max_credits")?,
+        };
+        Ok(Content::Start { count, options })
+    }
+
+    fn malformed(self, entry: &str, why: String, counts: bool) -> Content {
+        let id = self.name("id").ok().flatten();
+        let start_of = |name| {
+            let bytes = self.bytes(name).unwrap_or_default();
+            String::from_utf8_lossy(&bytes[..bytes.len().min(REJECTED_PAYLOAD_BYTES)])
+        };
+        let task = Task {
+            id: id.unwrap_or(entry).into(),
+            endpoint: excerpt(&start_of("endpoint")),
+            priority: self.parsed::<Priority>("priority").ok().flatten().unwrap_or_default(),
+            payload: start_of("payload").into(),
+            tags: self.tags().ok().flatten(),
+        };
+        Content::Malformed { task, named: id.is_some(), why, counts }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(fields: &[&str]) -> Entry {
+        let fields: Vec<_> = fields.iter().map(|field| field.as_bytes().to_vec()).collect();
+        Entry::read("1900000000000-0".into(), &fields, &Catalog::parse("google/search: 1").unwrap())
+    }
+
+    fn why(fields: &[&str]) -> String {
+        match read(fields).content {
+            Content::Malformed { why, .. } => why,
+            other => panic!("accepted as {other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_task_without_an_id_takes_the_entrys() {
+        let Content::Task { task, named, .. } = read(&["endpoint", "google/search", "payload", "{}"]).content else {
+            panic!("not a task");
+        };
+        assert_eq!((&task.id[..], task.priority, named), ("1900000000000-0", Priority::P1, false));
+    }
+
+    #[test]
+    fn each_fault_is_named() {
+        assert!(why(&["endpoint", "google/serch", "payload", "{}"]).contains("`google/search`"));
+        assert!(why(&["endpoint", "google/search", "payload", "{}", "jobb", "x"]).contains("did you mean `job`"));
+        assert!(why(&["endpoint", "google/search"]).contains("no `payload`"));
+        assert!(why(&["job", "a", "start", "many"]).contains("`many`"));
+        assert!(why(&["job", "a", "start", "3", "policy", "degrad"]).contains("`degrade`"));
+        assert!(why(&["start", "3"]).contains("needs a `job`"));
+    }
+
+    #[test]
+    fn a_deadline_is_a_time_or_counts_from_the_entry() {
+        for deadline in ["1h", "1900003600", "1900003600000", "2030-03-17T18:46:40Z"] {
+            let Content::Start { options, .. } = read(&["job", "a", "start", "3", "deadline", deadline]).content else {
+                panic!("{deadline} was refused");
+            };
+            assert_eq!(options.deadline.unwrap().as_second(), 1_900_003_600);
+        }
+        assert!(why(&["job", "a", "start", "3", "deadline", "60"]).contains("`60`"));
+    }
+}
