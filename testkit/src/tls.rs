@@ -17,13 +17,7 @@ impl TlsRedis {
     pub const USER: &str = "fleet";
     pub const PASSWORD: &str = "tls-secret";
 
-    /// A server whose user may do anything.
     pub fn start() -> TlsRedis {
-        TlsRedis::with_rules("~* &* +@all")
-    }
-
-    /// A server whose user has these ACL rules.
-    pub fn with_rules(rules: &str) -> TlsRedis {
         let certificates = TempDir::new().expect("a temporary folder");
         let at = certificates.path();
         let key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
@@ -35,26 +29,39 @@ impl TlsRedis {
             "x509 -req -in redis.csr -CA ca.pem -CAkey ca.key -set_serial 1 -extfile names -out redis.pem",
         );
 
-        let server = Redis::launch(|port, folder| {
-            let (at, user, password) = (at.display(), Self::USER, Self::PASSWORD);
-            let config = format!(
-                "save \"\"\ntls-cert-file \"{at}/redis.pem\"\ntls-key-file \"{at}/redis.key\"\n\
-                 tls-auth-clients no\nuser default off\nuser {user} on >{password} {rules}\n"
-            );
-            fs::write(folder.join("redis.conf"), config).expect("a config file");
-            words(&format!("--port 0 --tls-port {port}"))
-        });
-        TlsRedis { server, certificates }
+        TlsRedis { server: launch(at, ""), certificates }
+    }
+
+    /// Another server with the same certificate and user, and these further arguments.
+    pub fn beside(&self, options: &str) -> Redis {
+        launch(self.certificates.path(), options)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.server.port()
     }
 
     pub fn url(&self) -> String {
-        let (user, password, port) = (Self::USER, Self::PASSWORD, self.server.port());
+        let (user, password, port) = (Self::USER, Self::PASSWORD, self.port());
         format!("rediss://{user}:{password}@127.0.0.1:{port}?ca={}", self.ca_file().display())
     }
 
     pub fn ca_file(&self) -> PathBuf {
         self.certificates.path().join("ca.pem")
     }
+}
+
+fn launch(certificates: &Path, options: &str) -> Redis {
+    let (at, user, password) = (certificates.display(), TlsRedis::USER, TlsRedis::PASSWORD);
+    let config = format!(
+        "save \"\"\ntls-cert-file \"{at}/redis.pem\"\ntls-key-file \"{at}/redis.key\"\n\
+         tls-ca-cert-file \"{at}/ca.pem\"\ntls-auth-clients no\ntls-cluster yes\ntls-replication yes\n\
+         user default off\nuser {user} on >{password} ~* &* +@all\n"
+    );
+    Redis::launch(|port, folder| {
+        fs::write(folder.join("redis.conf"), &config).expect("a config file");
+        words(&format!("--port 0 --tls-port {port} {options}"))
+    })
 }
 
 fn openssl(folder: &Path, arguments: &str) {

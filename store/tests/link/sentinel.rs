@@ -55,7 +55,9 @@ async fn sentinels_and_primary_each_have_their_own_login() {
     sentinels.primary().ask::<()>("ACL SETUSER app on >data-secret ~* +@all");
     for sentinel in sentinels.sentinels() {
         // With no right to subscribe, so that the link must poll.
-        sentinel.ask::<()>("ACL SETUSER watcher on >watch+secret +sentinel");
+        sentinel.ask::<()>(
+            "ACL SETUSER watcher on >watch+secret +sentinel|master +sentinel|get-master-addr-by-name",
+        );
     }
     let url = sentinels.url().replace("://", "://app:data-secret@");
     let right = link(&format!("{url}?sentinel_username=watcher&sentinel_password=watch+secret"));
