@@ -120,7 +120,7 @@ fn read(path: &Path) -> Result<String, Error> {
         return Err(Error::in_file(path, "is over the limit of 4 MB"));
     }
     // The line is not quoted, since it may hold a password.
-    String::from_utf8(bytes).map_err(|error| {
+    String::from_utf8(bytes).map(|text| text.replace("\r\n", "\n").replace('\r', "\n")).map_err(|error| {
         let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = before.split(|byte| *byte == b'\n').count();
         Error::in_file(path, format!("line {line}: not valid text; save the file as UTF-8"))

@@ -78,7 +78,9 @@ pub fn unguarded(cell: &str) -> &str {
 pub fn to_json(cell: &str, kind: Option<FieldType>, delimiter: char) -> Result<String, String> {
     let (json, expected) = match kind {
         None => return Ok(quoted(cell)),
-        Some(FieldType::Number) => (number(cell, delimiter), "a number written like 1234.5"),
+        Some(FieldType::Number) => {
+            (number(cell, delimiter), "plainly a number; write it like 1200 or 1.2000")
+        }
         Some(FieldType::Boolean) => (boolean(cell).map(|value| value.to_string()), "true or false"),
         Some(FieldType::Json) => (is_json(cell).then(|| cell.to_owned()), "JSON"),
     };
@@ -92,8 +94,9 @@ pub fn number(cell: &str, delimiter: char) -> Option<String> {
         None => ("", cell.strip_prefix('+').unwrap_or(cell)),
     };
     let (whole, fraction) = digits.split_once(['.', ',']).unwrap_or((digits, ""));
-    // Spreadsheets that write semicolons write decimal commas. Elsewhere 1,234 may be a thousand.
-    let may_be_thousands = digits.contains(',') && fraction.len() == 3 && delimiter != ';';
+    // Spreadsheets that write semicolons group thousands with a point, and the others with a comma.
+    let grouped = digits.contains(if delimiter == ';' { '.' } else { ',' });
+    let may_be_thousands = grouped && fraction.len() == 3 && !whole.trim_start_matches('0').is_empty();
     if may_be_thousands || !digits.trim_start_matches(['.', ',']).starts_with(|c: char| c.is_ascii_digit()) {
         return None;
     }

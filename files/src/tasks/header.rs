@@ -34,8 +34,8 @@ pub struct Header {
 }
 
 impl Header {
-    /// The row near the top that names the most known columns. Unless the file's name says that it
-    /// is a table, that must be clear enough to rule out a list of keywords.
+    /// The first row that is clearly a header. Failing that, where the file's name says that it is a
+    /// table and so not a list of keywords, the first that names a known column.
     pub fn find(start: &str, named_table: bool, collector: &Collector) -> Result<Option<Self>, String> {
         // A damaged line ends the search here, and is reported when the file is read.
         let mut reader = Lines::new(start.as_bytes());
@@ -43,31 +43,36 @@ impl Header {
             std::iter::from_fn(|| reader.read().ok().flatten()).take(SEARCHED_LINES).collect();
         let hinted = lines.first().and_then(|line| delimiter_hint(line));
 
-        let mut best: Option<(usize, Self)> = None;
+        let mut best: Option<(u8, Self)> = None;
         for (text, line) in lines.iter().zip(1..) {
             for delimiter in hinted.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref).iter().copied() {
                 let Ok(cells) = cells::split(text.clone(), delimiter, || Ok(None)) else { continue };
                 let columns: Vec<Column> = cells.iter().map(|cell| Column::named(cell, collector)).collect();
-                let known = columns.iter().filter(|column| column.is_known(collector)).count();
-                let clear = filled(&cells) > 1 && (known > 1 || columns.iter().any(Column::is_unmistakable));
-                if (named_table || clear) && known > best.as_ref().map_or(0, |best| best.0) {
-                    best = Some((known, Self { line, delimiter, cells, columns }));
+                let known = columns.iter().any(|column| column.is_known(collector));
+                let clear = filled(&cells) > 1 && columns.iter().any(Column::is_unmistakable);
+                let score = if clear { 2 } else { u8::from(known && named_table) };
+                if score > best.as_ref().map_or(0, |best| best.0) {
+                    best = Some((score, Self { line, delimiter, cells, columns }));
                 }
             }
         }
         let Some((_, header)) = best else { return Ok(None) };
-        header.check_titles(&lines[..header.line as usize - 1])?;
+        header.check_titles(&lines[..header.line as usize - 1], named_table)?;
         header.check_columns().map_err(|cause| at_line(header.line, cause))?;
         Ok(Some(header))
     }
 
     /// What stands above the header is left out, so none of it may look like a task.
-    fn check_titles(&self, above: &[String]) -> Result<(), String> {
+    fn check_titles(&self, above: &[String], named_table: bool) -> Result<(), String> {
         let width =
             |text: &String| cells::split(text.clone(), self.delimiter, || Ok(None)).map_or(1, |c| filled(&c));
-        let set_apart = above.last().is_some_and(|text| width(text) == 0);
+        let set_apart = named_table && above.last().is_some_and(|text| width(text) == 0);
+        // Where the file may be a list of keywords, only its first lines can be a title.
+        let too_many = !named_table && above.iter().filter(|text| width(text) > 0).count() > 3;
         let is_task = |text: &String| {
-            !set_apart && delimiter_hint(text).is_none() && width(text) >= filled(&self.cells)
+            !set_apart
+                && delimiter_hint(text).is_none()
+                && width(text) >= if too_many { 1 } else { filled(&self.cells) }
         };
         match above.iter().zip(1..).find(|(text, _)| is_task(text)) {
             None => Ok(()),

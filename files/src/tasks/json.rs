@@ -103,15 +103,15 @@ fn parse(object: &[u8], line: u64) -> Result<Members<'_>, String> {
         Ok(members) if !too_long => Ok(members),
         // A missing brace also runs on to the limit, and is the better thing to report.
         Err(error) if !too_long || error.is_syntax() => {
-            let text = String::from_utf8_lossy(object);
-            let start = excerpt(text.lines().next().unwrap_or_default());
-            let message = error.to_string();
+            let (message, below) = (error.to_string(), error.line().saturating_sub(1));
             let cause = message.split(" at line ").next().unwrap_or_default();
-            let place = match error.line() as u64 {
-                0 | 1 => format!("column {}", error.column()),
-                below => format!("line {}", line + below - 1),
-            };
-            Err(at_line(line, format!("`{start}` is not valid JSON: {cause} at {place}")))
+            let text = object.split(|byte| *byte == b'\n').nth(below).unwrap_or_default();
+            let near = String::from_utf8_lossy(&text[error.column().min(text.len()).saturating_sub(40)..]);
+            let place = if below == 0 { String::new() } else { format!(" on line {}", line + below as u64) };
+            Err(at_line(
+                line,
+                format!("the task is not valid JSON: {cause}{place}, near `{}`", excerpt(near.trim())),
+            ))
         }
         _ => Err(at_line(line, TOO_LONG)),
     }
