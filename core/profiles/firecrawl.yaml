@@ -21,6 +21,7 @@ fields:
   timeout: number
   waitFor: number
   maxAge: number
+  zeroDataRetention: boolean
   mobile: boolean
   onlyMainContent: boolean
 
@@ -29,6 +30,11 @@ catalog:
     price: 1
     extras:
       - { when: { formats: json }, price: 4 }
+      - { when: { zeroDataRetention: true }, price: 1 }
+  map: 1
   search:
-    price: 2
+    price: 2 # for each 10 results; scraping them adds the price of 10 scrapes
+    extras:
+      - { when: { scrapeOptions: "*" }, price: 10 }
+      - { when: { /scrapeOptions/formats: json }, price: 40 }
     per: { field: limit, each: 10 }

@@ -11,6 +11,9 @@ reply:
     - { http: 400, at: /message, contains: not enough credits, outcome: out_of_credits }
     - { http: 403, outcome: bad_key }
     - { http: 5xx, at: /message, outcome: transient, billed: false }
+    # A guess at one item's error in a batch: the shape of the others.
+    - { http: 2xx, at: /statusCode, is: 4xx, outcome: invalid }
+    - { http: 2xx, at: /statusCode, is: 5xx, outcome: transient }
 
 balance: { path: account, interval: 2s, total: /balance } # the vendor does not document this call
 

@@ -1,13 +1,38 @@
 //! How to talk to one provider. A profile is data: the built-in ones are in `profiles/`.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `format`, `place` | a profile as it is written |
+//! | `protocol` | a profile and a key, ready for use |
+//! | `request` | payloads into queries and bodies |
+//! | `classify` | a reply into an outcome and a charge |
+//! | `batch` | a batch's answers matched to its payloads |
+//! | `balance` | the balance call's reply |
+//! | `headers` | `Retry-After` and announced limits |
+//! | `pick` | a few values out of a large JSON text |
+//! | `scrub` | the key out of what comes back |
 
+mod balance;
+mod batch;
+mod classify;
 mod format;
+mod headers;
+mod pick;
+mod place;
+mod protocol;
+mod request;
+mod scrub;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
 
+pub use self::balance::BalanceError;
+pub use self::format::Method;
 use self::format::{BalanceCall, BatchShape, Key, LimitHeaders, ReplyShape, RequestShape};
+pub use self::protocol::{Headers, Protocol, Response};
+pub use self::request::{Request, parse_base_url};
 use crate::catalog::{Catalog, FieldType};
 use crate::yaml;
 
@@ -15,10 +40,11 @@ use crate::yaml;
 #[serde(deny_unknown_fields)]
 pub struct Profile {
     pub name: String,
+    #[serde(default, deserialize_with = "format::base_url")]
     pub base_url: Option<String>,
     #[serde(default)]
     key: Key,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "format::request")]
     request: RequestShape,
     #[serde(default)]
     reply: ReplyShape,
@@ -86,6 +112,29 @@ mod tests {
                 Profile::parse(Profile::builtin_text(name).unwrap()).map(|p| p.name),
                 Ok((*name).into())
             );
+        }
+    }
+
+    #[test]
+    fn a_fault_is_named_with_its_line() {
+        let rule = |rule| format!("reply:\n  rules:\n    - {{http: 400, outcome: invalid}}\n    - {rule}");
+        let cases = [
+            ("kee: none".into(), "line 2: unknown key `kee`; did you mean `key`?"),
+            ("key: barer".into(), "line 2: unknown value `barer`; did you mean `bearer`?"),
+            ("key: {header: X Key}".into(), "line 2: `X Key` is not the name of a header"),
+            ("base_url: api.test".into(), "line 2: the base URL must"),
+            ("reply: {charge: cost}".into(), "line 2: `cost` is not a JSON pointer"),
+            ("request: {method: GET, payload: json}".into(), "line 2: a GET has no body"),
+            ("request: {headers: {Host: a.test}}".into(), "line 2: a profile cannot set the header `host`"),
+            ("limit: {window: 0s}".into(), "line 2: the window must"),
+            ("balance: {path: ../a, total: /a}".into(), "line 2: `../a` could lead above"),
+            (rule("{http: 429, outcome: throtled}"), "line 5: unknown value `throtled`"),
+            (rule("{http: 42, outcome: invalid}"), "line 5: `http` takes statuses"),
+            (rule("{is: 7, outcome: invalid}"), "line 5: `is` and `contains` need `at`"),
+        ];
+        for (text, start) in cases {
+            let said = Profile::parse(&format!("name: a\n{text}")).unwrap_err().to_string();
+            assert!(said.starts_with(start), "{said}");
         }
     }
 }

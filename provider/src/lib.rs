@@ -1,1 +1,16 @@
-//! The HTTP client that creditfleet calls providers with.
+//! The HTTP client that creditfleet calls providers with. What to send and what a reply means
+//! are rules, and so are in `creditfleet_core::profile`; this crate is the network.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `client` | calls, batches and balance reads |
+//! | `transport` | one HTTP exchange, and what its failure says about the charge |
+//! | `defaults` | settings that keep an HTTP client from leaking or repeating a request |
+
+mod client;
+mod defaults;
+mod transport;
+
+pub use client::{Client, Error};
+pub use creditfleet_core::profile::BalanceError;
+pub use defaults::plain_http;

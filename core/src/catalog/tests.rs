@@ -93,6 +93,7 @@ fn prices_follow_the_payload() {
         ("serper", "images", r#"{"num":"100"}"#, "2"),
         ("firecrawl", "scrape", r#"{"formats":["markdown"]}"#, "1"),
         ("firecrawl", "scrape", r#"{"formats":["markdown",{"type":"json"}]}"#, "5"),
+        ("firecrawl", "search", r#"{"scrapeOptions":{"formats":["json"]}}"#, "52"),
         ("firecrawl", "search", "{}", "2"),
         ("firecrawl", "search", r#"{"limit":-5}"#, "2"),
         ("firecrawl", "search", r#"{"limit":21}"#, "6"),

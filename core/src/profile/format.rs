@@ -1,16 +1,16 @@
 //! A profile as it is written.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
+use super::parse_base_url;
+use super::place::{HeaderName, Pattern, Pointer, Source};
 use crate::catalog::Path;
-use crate::suggest::excerpt;
 use crate::units;
-use crate::yaml::{self, one_or_many};
+use crate::yaml::one_or_many;
 
 /// Where the API key goes.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -78,6 +78,7 @@ pub(super) struct ReplyShape {
     pub request_id: Vec<Source>,
     #[serde(deserialize_with = "one_or_many")]
     pub error: Vec<Source>,
+    #[serde(deserialize_with = "rules")]
     pub rules: Vec<Rule>,
 }
 
@@ -113,7 +114,7 @@ pub(super) enum Verdict {
 pub(super) struct LimitHeaders {
     pub header: HeaderName,
     /// The time that the limit counts over. Without it the limit's number is not used.
-    #[serde(deserialize_with = "units::optional_duration")]
+    #[serde(deserialize_with = "window")]
     pub window: Option<Duration>,
     pub remaining: HeaderName,
     pub reset: HeaderName,
@@ -184,73 +185,50 @@ fn one_second() -> Duration {
     Duration::from_secs(1)
 }
 
-/// In lower case.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct HeaderName(pub String);
-
-/// A JSON pointer, as its unescaped steps.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Pointer(pub Vec<String>);
-
-/// A place in a reply: `/a/pointer` or `header Name`.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Source {
-    Body(Pointer),
-    Header(HeaderName),
+pub(super) fn base_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let text = Option::<String>::deserialize(deserializer)?;
+    text.as_deref().map(parse_base_url).transpose().map_err(de::Error::custom)?;
+    Ok(text)
 }
 
-/// A value to compare with. In `5xx`, each x is any digit.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Pattern {
-    Numbers(RangeInclusive<f64>),
-    Text(String),
-}
-
-impl HeaderName {
-    fn parse(name: &str) -> Result<Self, String> {
-        match !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
-            true => Ok(Self(name.to_ascii_lowercase())),
-            false => Err(format!("`{}` is not the name of a header", excerpt(name))),
+pub(super) fn request<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RequestShape, D::Error> {
+    let shape = RequestShape::deserialize(deserializer)?;
+    if shape.method == Method::Get && shape.payload.is_some_and(|place| place != PayloadPlace::Query) {
+        return Err(de::Error::custom("a GET has no body, so its `payload` must be `query`"));
+    }
+    for (HeaderName(name), value) in &shape.headers {
+        if ["host", "content-length", "transfer-encoding"].contains(&name.as_str()) {
+            return Err(de::Error::custom(format!("a profile cannot set the header `{name}`")));
+        }
+        if value.contains(char::is_control) {
+            return Err(de::Error::custom(format!("the header `{name}` holds a control character")));
         }
     }
+    Ok(shape)
 }
 
-impl Pointer {
-    fn parse(text: &str) -> Result<Self, String> {
-        let steps = text.strip_prefix('/');
-        let steps =
-            steps.ok_or_else(|| format!("`{}` is not a JSON pointer such as /data/id", excerpt(text)))?;
-        Ok(Self(steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()))
+fn window<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    match units::optional_duration(deserializer)? {
+        Some(Duration::ZERO) => Err(de::Error::custom("the window must be longer than 0s")),
+        window => Ok(window),
     }
 }
 
-impl Source {
-    fn parse(text: &str) -> Result<Self, String> {
-        match text.strip_prefix("header ") {
-            Some(name) => HeaderName::parse(name.trim()).map(Self::Header),
-            None => Pointer::parse(text).map(Self::Body).map_err(|not| format!("{not}, nor `header NAME`")),
-        }
+fn rules<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Rule>, D::Error> {
+    // Each is checked as it is read, so that an error has that rule's line.
+    #[derive(Deserialize)]
+    struct Checked(#[serde(deserialize_with = "rule")] Rule);
+
+    Ok(Vec::<Checked>::deserialize(deserializer)?.into_iter().map(|checked| checked.0).collect())
+}
+
+fn rule<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Rule, D::Error> {
+    let rule = Rule::deserialize(deserializer)?;
+    if rule.at.is_none() && !(rule.is.is_empty() && rule.contains.is_empty()) {
+        return Err(de::Error::custom("`is` and `contains` need `at`, the place to look"));
     }
-}
-
-impl Pattern {
-    fn parse(text: &str) -> Result<Self, String> {
-        let with = |digit| text.replace(['x', 'X'], digit).parse::<f64>().ok().filter(|n| n.is_finite());
-        Ok(match with("0").zip(with("9")) {
-            Some((low, high)) if !text.starts_with(['x', 'X']) => Self::Numbers(low..=high),
-            _ => Self::Text(text.into()),
-        })
+    if !rule.http.iter().all(|pattern| (100..1000).any(|status| pattern.covers(status.into()))) {
+        return Err(de::Error::custom("`http` takes statuses such as 404 or 5xx"));
     }
+    Ok(rule)
 }
-
-macro_rules! deserialize_by_parsing {
-    ($($kind:ty),*) => {$(
-        impl<'de> Deserialize<'de> for $kind {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                yaml::from_text(deserializer, Self::parse)
-            }
-        }
-    )*};
-}
-
-deserialize_by_parsing!(HeaderName, Pointer, Source, Pattern);

@@ -1,0 +1,154 @@
+//! Applies a profile's rules to a reply, or to one answer of a batch.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+
+use super::Response;
+use super::format::{BodyFormat, ReplyShape, Rule, Verdict};
+use super::pick::{Picked, Picker};
+use super::place::{Pointer, Source};
+use super::scrub::Scrubber;
+use crate::Credits;
+use crate::reply::{Item, Outcome};
+
+const MAX_DETAIL_CHARS: usize = 300;
+const MAX_REQUEST_ID_BYTES: usize = 200;
+
+pub(super) struct Classifier {
+    shape: ReplyShape,
+    picker: Picker,
+}
+
+/// A reply, with the values that the profile points at.
+pub(super) struct Reading<'a> {
+    shape: &'a ReplyShape,
+    response: &'a Response<'a>,
+    text: &'a str,
+    pub picked: Picked<'a>,
+    /// One answer of a batch, to which the headers' figures do not apply.
+    pub is_part: bool,
+}
+
+impl Classifier {
+    /// `also` are further places that a reading will be asked for.
+    pub fn new<'a>(shape: &'a ReplyShape, also: impl IntoIterator<Item = &'a Pointer>) -> Self {
+        let places = shape.rules.iter().filter_map(|rule| rule.at.as_ref());
+        let places = places.chain(&shape.charge).chain(&shape.request_id).chain(&shape.error);
+        Self { picker: Picker::new(places.filter_map(Source::pointer).chain(also)), shape: shape.clone() }
+    }
+
+    pub fn read<'a>(&'a self, response: &'a Response<'a>, text: &'a str) -> Reading<'a> {
+        let text = text.trim_start_matches('\u{feff}');
+        Reading { shape: &self.shape, response, text, picked: self.picker.pick(text), is_part: false }
+    }
+}
+
+impl<'a> Reading<'a> {
+    pub fn value(&self, source: &Source) -> Option<Cow<'a, str>> {
+        match source {
+            Source::Body(pointer) => self.picked.text(pointer),
+            Source::Header(name) => self.response.header(&name.0).map(Cow::from),
+        }
+    }
+
+    /// The outcome, with the rule that gave it unless the HTTP status alone did.
+    pub fn outcome(&self) -> (Outcome, Option<&'a Rule>) {
+        let status = self.response.status;
+        let rule = self.shape.rules.iter().find(|rule| !self.is_redirect() && self.holds(rule));
+        let outcome = match rule.map(|rule| rule.outcome) {
+            Some(Verdict::Success) => Outcome::Success,
+            Some(Verdict::Throttled) => Outcome::Throttled,
+            Some(Verdict::Transient) => Outcome::Transient,
+            Some(Verdict::Invalid) => Outcome::Invalid,
+            Some(Verdict::OutOfCredits) => Outcome::OutOfCredits,
+            Some(Verdict::BadKey) => Outcome::BadKey,
+            None => match status {
+                200..300 => Outcome::Success,
+                401 => Outcome::BadKey,
+                402 => Outcome::OutOfCredits,
+                429 => Outcome::Throttled,
+                408 | 425 => Outcome::Transient,
+                300..500 => Outcome::Invalid,
+                _ => Outcome::Transient,
+            },
+        };
+        match outcome {
+            Outcome::Success if self.is_unreadable() => (Outcome::Transient, None),
+            _ => (outcome, rule),
+        }
+    }
+
+    pub fn item(&self, body: Bytes, scrubber: &Scrubber) -> Item {
+        let (outcome, rule) = self.outcome();
+        let request_id = self.first(&self.shape.request_id).filter(|id| id.len() <= MAX_REQUEST_ID_BYTES);
+        Item {
+            outcome,
+            charge: self.charge(outcome, rule.and_then(|rule| rule.billed)),
+            request_id: request_id.map(|id| scrubber.data_text(&id).replace(char::is_control, " ")),
+            detail: if outcome == Outcome::Success { String::new() } else { self.detail(rule, scrubber) },
+            body: scrubber.data(body),
+        }
+    }
+
+    /// Such as: HTTP 200, status 1000: missing q
+    pub fn detail(&self, rule: Option<&Rule>, scrubber: &Scrubber) -> String {
+        let mut detail = format!("HTTP {}", self.response.status);
+        if let Some(at @ Source::Body(Pointer(steps))) =
+            rule.filter(|r| !r.is.is_empty()).and_then(|r| r.at.as_ref())
+            && let Some((name, code)) = steps.last().zip(self.value(at))
+        {
+            detail += &format!(", {name} {code}");
+        }
+        if self.is_redirect() {
+            return detail + ": redirects are not followed; check the base URL and the endpoint's path";
+        }
+        if self.response.is_ok() && self.is_unreadable() {
+            detail += ", not readable as JSON";
+        }
+        // Scrubbed before it is cut, or half of a key could remain.
+        let said = scrubber.message(&self.first(&self.shape.error).unwrap_or(self.text.into()));
+        let said: String = said.trim().chars().take(MAX_DETAIL_CHARS).collect();
+        if !said.is_empty() {
+            detail += &format!(": {said}");
+        }
+        detail.replace(char::is_control, " ")
+    }
+
+    fn charge(&self, outcome: Outcome, billed: Option<bool>) -> Option<Credits> {
+        if matches!(outcome, Outcome::Throttled | Outcome::OutOfCredits | Outcome::BadKey) {
+            return Some(Credits::ZERO);
+        }
+        let mut places = self.shape.charge.iter().filter(|at| !self.is_part || at.pointer().is_some());
+        match places.find_map(|at| self.value(at)) {
+            // A figure that is negative, absurd or not a number is as good as none, but never zero.
+            Some(reported) => reported.parse().ok(),
+            None if billed.unwrap_or(outcome != Outcome::Invalid) => None,
+            None => Some(Credits::ZERO),
+        }
+    }
+
+    fn holds(&self, rule: &Rule) -> bool {
+        let status = f64::from(self.response.status);
+        let fits = |value: Cow<str>| {
+            let has = |words: &String| value.to_lowercase().contains(&words.to_lowercase());
+            (rule.is.is_empty() || rule.is.iter().any(|pattern| pattern.matches(&value)))
+                && (rule.contains.is_empty() || rule.contains.iter().any(has))
+        };
+        (rule.http.is_empty() || rule.http.iter().any(|pattern| pattern.covers(status)))
+            && rule.at.as_ref().is_none_or(|at| self.value(at).is_some_and(fits))
+    }
+
+    fn first(&self, sources: &[Source]) -> Option<Cow<'a, str>> {
+        sources.iter().find_map(|source| self.value(source))
+    }
+
+    fn is_redirect(&self) -> bool {
+        (300..400).contains(&self.response.status)
+    }
+
+    fn is_unreadable(&self) -> bool {
+        let needs_json = self.shape.format == BodyFormat::Json && self.response.status != 204;
+        needs_json && (!self.picked.is_json || self.text.trim() == "null")
+    }
+}

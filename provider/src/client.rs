@@ -1,0 +1,147 @@
+//! Calls, batches and balance reads against one provider account.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use creditfleet_core::profile::{BalanceError, Profile, Protocol, Request, Response, parse_base_url};
+use creditfleet_core::reply::{AnnouncedLimit, Answer, Balance, Item, Reply};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::plain_http;
+use crate::transport::{Failure, Transport, root_cause};
+
+/// Servers commonly close an idle connection after 5 s. A request that crosses with that close
+/// is lost with an unknown charge, so we close first.
+const IDLE_CONNECTION: Duration = Duration::from_secs(4);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    BaseUrl(String),
+    #[error("the API key holds a line break or another control character")]
+    Key,
+    #[error("the profile's header `{0}` cannot be sent")]
+    Header(String),
+    #[error("could not set up HTTP: {0}")]
+    Http(String),
+}
+
+/// Clones share their connections. No method retries: one call is at most one request.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    profile: Profile,
+    protocol: Protocol,
+    transport: Transport,
+}
+
+impl Client {
+    pub fn new(
+        profile: Profile,
+        base_url: &str,
+        key: SecretString,
+        connect_timeout: Duration,
+        request_timeout: Duration,
+    ) -> Result<Self, Error> {
+        let base_url = parse_base_url(base_url).map_err(Error::BaseUrl)?;
+        // A key read from a file often ends in a line break.
+        let key = key.expose_secret().trim();
+        if key.contains(char::is_control) {
+            return Err(Error::Key);
+        }
+        let protocol = Protocol::new(&profile, key);
+        let mut builder = plain_http()
+            .default_headers(header_map(protocol.headers())?)
+            .connect_timeout(connect_timeout)
+            .timeout(request_timeout)
+            .pool_idle_timeout(IDLE_CONNECTION);
+        if base_url.scheme() == "http" {
+            // So that a sandbox can be reached from a machine with no root certificates.
+            builder = builder.tls_certs_only([]);
+        }
+        let http = builder.build().map_err(|error| Error::Http(root_cause(error)))?;
+        Ok(Self(Arc::new(Shared { profile, protocol, transport: Transport::new(http, base_url) })))
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.0.profile
+    }
+
+    /// The answer is always `Answer::Whole`.
+    pub async fn call(&self, path: &str, payload: Bytes) -> Reply {
+        let protocol = &self.0.protocol;
+        self.exchange(path, protocol.request(payload), |head, body| protocol.answer(head, body)).await
+    }
+
+    /// `Answer::Whole` is a failure, and its charge is that of the whole batch.
+    pub async fn call_batch(&self, path: &str, payloads: &[Bytes]) -> Reply {
+        let protocol = &self.0.protocol;
+        let request = protocol.batch_request(payloads);
+        self.exchange(path, request, |head, body| protocol.batch_answer(head, body, payloads)).await
+    }
+
+    /// The caller keeps to `Profile::balance_interval`.
+    pub async fn balance(&self) -> Result<Balance, BalanceError> {
+        let Shared { protocol, transport, .. } = &*self.0;
+        let failed = |failure: Failure| BalanceError::Other(protocol.scrub(&failure.detail));
+        let (path, request) = protocol.balance_request()?;
+        let exchange = transport.send(path, request).await.map_err(failed)?;
+        protocol.balance(&exchange.head(), &exchange.body.clone().map_err(failed)?)
+    }
+
+    async fn exchange(
+        &self,
+        path: &str,
+        request: Result<Request, String>,
+        read: impl FnOnce(&Response<'_>, &Bytes) -> Answer,
+    ) -> Reply {
+        let sent = match request {
+            Ok(request) => self.0.transport.send(path, request).await,
+            Err(why) => Err(Failure::unsendable(why)),
+        };
+        match sent {
+            Ok(exchange) => {
+                let head = exchange.head();
+                let answer = exchange.body.as_ref().map_or_else(|f| self.failed(f), |body| read(&head, body));
+                self.0.protocol.reply(&head, answer)
+            }
+            Err(failure) => Reply {
+                http_status: None,
+                retry_after: None,
+                limit: AnnouncedLimit::default(),
+                answer: self.failed(&failure),
+            },
+        }
+    }
+
+    fn failed(&self, failure: &Failure) -> Answer {
+        Answer::Whole(Item {
+            outcome: failure.outcome,
+            charge: failure.charge,
+            request_id: None,
+            detail: self.0.protocol.scrub(&failure.detail),
+            body: Bytes::new(),
+        })
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("profile", &self.0.profile.name).finish_non_exhaustive()
+    }
+}
+
+fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, Error> {
+    let header = |(name, value): &(String, String)| {
+        let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+        let (name, mut value) = parsed.ok_or_else(|| Error::Header(name.clone()))?;
+        // Any of them may be the key.
+        value.set_sensitive(true);
+        Ok((name, value))
+    };
+    headers.iter().map(header).collect()
+}

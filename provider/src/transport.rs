@@ -1,0 +1,137 @@
+//! One HTTP exchange, and what its failure says about the charge.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::sync::{PoisonError, RwLock};
+
+use bytes::Bytes;
+use creditfleet_core::Credits;
+use creditfleet_core::catalog::check_path;
+use creditfleet_core::profile::{Headers, Method, Request, Response};
+use creditfleet_core::reply::{MAX_REPLY_BYTES, Outcome};
+use jiff::Timestamp;
+use reqwest::header::HeaderMap;
+use url::Url;
+
+const MAX_REMEMBERED_URLS: usize = 1024;
+
+pub struct Transport {
+    http: reqwest::Client,
+    base_url: Url,
+    urls: RwLock<HashMap<String, Url>>,
+}
+
+/// A response whose head arrived. Its body may not have.
+pub struct Exchange {
+    status: u16,
+    headers: HeaderMap,
+    pub body: Result<Bytes, Failure>,
+}
+
+#[derive(Clone)]
+pub struct Failure {
+    pub outcome: Outcome,
+    pub charge: Option<Credits>,
+    pub detail: String,
+}
+
+impl Transport {
+    pub fn new(http: reqwest::Client, base_url: Url) -> Self {
+        Self { http, base_url, urls: RwLock::default() }
+    }
+
+    pub async fn send(&self, path: &str, request: Request) -> Result<Exchange, Failure> {
+        let mut url = self.url(path).map_err(Failure::unsendable)?;
+        if !request.query.is_empty() {
+            url.set_query(Some(&request.query));
+        }
+        let method = match request.method {
+            Method::Get => reqwest::Method::GET,
+            Method::Post => reqwest::Method::POST,
+            Method::Put => reqwest::Method::PUT,
+        };
+        let mut outgoing = reqwest::Request::new(method, url);
+        *outgoing.body_mut() = request.body.map(Into::into);
+        let mut response = self.http.execute(outgoing).await?;
+        let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
+        Ok(Exchange { status, headers, body: read_body(response).await })
+    }
+
+    /// Paths come through Redis, which more people can write to than hold the key.
+    fn url(&self, path: &str) -> Result<Url, String> {
+        if let Some(url) = self.urls.read().unwrap_or_else(PoisonError::into_inner).get(path) {
+            return Ok(url.clone());
+        }
+        check_path(path)?;
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}{path}", self.base_url.path()));
+        let mut urls = self.urls.write().unwrap_or_else(PoisonError::into_inner);
+        if urls.len() < MAX_REMEMBERED_URLS {
+            urls.insert(path.into(), url.clone());
+        }
+        Ok(url)
+    }
+}
+
+/// The limit counts bytes after decompression.
+async fn read_body(mut response: reqwest::Response) -> Result<Bytes, Failure> {
+    let too_large = || Failure {
+        outcome: Outcome::TooLarge,
+        charge: None,
+        detail: format!("the reply is over the limit of {} MB", MAX_REPLY_BYTES >> 20),
+    };
+    let announced = response.content_length().unwrap_or(0);
+    if announced > MAX_REPLY_BYTES as u64 {
+        return Err(too_large());
+    }
+    // A copy, because a chunk would keep the connection's whole read buffer alive.
+    let mut body = Vec::with_capacity(announced as usize);
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > MAX_REPLY_BYTES {
+            return Err(too_large());
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.into())
+}
+
+impl Exchange {
+    pub fn head(&self) -> Response<'_> {
+        Response { status: self.status, headers: self, received_at: Timestamp::now() }
+    }
+}
+
+impl Headers for Exchange {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+impl Failure {
+    pub fn unsendable(why: String) -> Self {
+        Self { outcome: Outcome::Invalid, charge: Some(Credits::ZERO), detail: format!("not sent: {why}") }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        // Only these first two show that nothing was sent. A time-out while connecting is one of them.
+        let (outcome, charge, what) = if error.is_builder() {
+            return Self::unsendable(root_cause(error));
+        } else if error.is_connect() {
+            (Outcome::Unreachable, Some(Credits::ZERO), "could not connect")
+        } else if error.is_timeout() {
+            (Outcome::Timeout, None, "no complete reply in time")
+        } else {
+            (Outcome::Transient, None, "the reply was lost")
+        };
+        Self { outcome, charge, detail: format!("{what}: {}", root_cause(error)) }
+    }
+}
+
+/// Without the URL, whose query may hold the key.
+pub fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
