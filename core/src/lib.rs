@@ -7,6 +7,13 @@
 //! | [`result`] | what comes out |
 //! | [`reply`] | what a provider's answer means |
 //! | [`record`] | what the ledger keeps |
+//! | [`inbox`] | what an entry of the inbox asks for |
+//! | [`budget`] | what is available, and why no more |
+//! | [`plan`] | which of a job's tasks fit |
+//! | [`admission`] | the verdict on a job |
+//! | [`lag`] | charges that the balance does not show yet |
+//! | [`reconcile`] | the balance against the books |
+//! | [`aimd`] | the rate, from throttles |
 //! | [`config`] | a fleet's settings |
 //! | [`schedule`] | jobs that recur |
 //! | [`catalog`] | endpoints and their prices |
@@ -15,10 +22,17 @@
 //! | [`units`] | durations and sizes |
 //! | [`suggest`] | "did you mean" |
 
+pub mod admission;
+pub mod aimd;
+pub mod budget;
 pub mod catalog;
 pub mod config;
 pub mod credits;
+pub mod inbox;
+pub mod lag;
+pub mod plan;
 pub mod profile;
+pub mod reconcile;
 pub mod record;
 pub mod reply;
 pub mod result;
