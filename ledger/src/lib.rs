@@ -1,1 +1,58 @@
 //! The SQL ledger of creditfleet, on SQLite or Postgres.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `schema` | opening a ledger: its tables, id and format |
+//! | `append` | storing a batch exactly once |
+//! | `attempts` | writing `request_log` and its totals |
+//! | `results` | writing results, their bodies and their counts |
+//! | `pages` | reading results |
+//! | `counts` | how a job's tasks ended |
+//! | `report` | what was spent |
+//! | `history` | reconciliation windows and events |
+//! | `expiry` | dropping old bodies |
+//! | `tags` | tags in a form that SQL can query |
+//! | `sql` | one way to talk to both databases |
+//! | `error` | what went wrong, and whether to try again |
+
+mod append;
+mod attempts;
+mod counts;
+mod error;
+mod expiry;
+mod history;
+mod pages;
+mod report;
+mod results;
+mod schema;
+mod sql;
+mod tags;
+
+use std::sync::Arc;
+
+pub use append::{Batch, Cursor};
+pub use counts::{EndpointSummary, Reason};
+pub use error::Error;
+pub use pages::{Filter, Page};
+pub use report::{By, ReportRow};
+
+/// A handle on the database. Clones share a few connections, which are made again when they break.
+/// Any call may be cancelled: an unfinished write is rolled back.
+#[derive(Clone)]
+pub struct Ledger {
+    pool: Arc<sql::Pool>,
+    id: Arc<str>,
+}
+
+impl Ledger {
+    /// Tells this ledger from any other. It is drawn at random when the tables are created.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+impl std::fmt::Debug for Ledger {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Ledger").field("id", &self.id).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,109 @@
+//! Reading results.
+
+use creditfleet_core::result::{Status, TaskResult};
+
+use crate::sql::{Row, Value, fitting, key, values};
+use crate::{Error, Ledger};
+
+const PAGE_ROWS: usize = 1000;
+const PAGE_BYTES: u64 = 4 << 20;
+
+const COLUMNS: &str = "id, job, endpoint, priority, status, reason, detail, attempts, http_status,
+    charged_micros, total_micros, unknown_micros, request_id, finished_at_ms, payload,
+    COALESCE(tags_as_written, tags), replay";
+
+/// Both databases know a value's length without reading it.
+const SIZE: &str = "octet_length(id) + octet_length(endpoint) + octet_length(payload)
+    + COALESCE(octet_length(detail), 0) + COALESCE(octet_length(request_id), 0)
+    + COALESCE(octet_length(tags_as_written), octet_length(tags), 0)";
+
+/// Which results to read. All its conditions must hold.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// An empty name stands for the tasks with no job.
+    pub job: Option<String>,
+    /// Any of these; none means any at all.
+    pub statuses: Vec<Status>,
+    pub tags: Vec<(String, String)>,
+    /// Whether to read the bodies.
+    pub bodies: bool,
+}
+
+#[derive(Debug)]
+pub struct Page {
+    pub results: Vec<TaskResult>,
+    /// The `after` of the next page, unless this is the last.
+    pub next: Option<i64>,
+}
+
+impl Ledger {
+    /// A page of current results in the order of storing. The first page is `after` 0.
+    pub async fn results(&self, filter: &Filter, after: i64) -> Result<Page, Error> {
+        let of_body = |what: &str, otherwise: &str| match filter.bodies {
+            true => format!("(SELECT {what} FROM bodies WHERE bodies.seq = results.seq)"),
+            false => otherwise.to_owned(),
+        };
+
+        let (matches, parameters) = self.condition(filter, after);
+        let body_size = of_body("octet_length(body)", "0");
+        let sql = format!(
+            "SELECT seq, {SIZE} + COALESCE({body_size}, 0) FROM results WHERE {matches}
+            ORDER BY seq LIMIT {PAGE_ROWS} + 1"
+        );
+        let sizes: Vec<(i64, u64)> =
+            self.pool.read(&sql, parameters, |mut row| Ok((row.take()?, row.take()?))).await?;
+        let count = fitting(sizes.iter().take(PAGE_ROWS).map(|&(_, size)| size), PAGE_BYTES);
+        let Some(&(last, _)) = sizes[..count].last() else {
+            return Ok(Page { results: Vec::new(), next: None });
+        };
+
+        let (matches, mut parameters) = self.condition(filter, sizes[0].0 - 1);
+        parameters.push(last.into());
+        let (body, end) = (of_body("body", "NULL"), parameters.len());
+        let sql =
+            format!("SELECT {COLUMNS}, {body} FROM results WHERE {matches} AND seq <= ${end} ORDER BY seq");
+        let results = self.pool.read(&sql, parameters, read).await?;
+        Ok(Page { results, next: (count < sizes.len()).then_some(last) })
+    }
+
+    fn condition(&self, filter: &Filter, after: i64) -> (String, Vec<Value>) {
+        let (mut sql, mut parameters) = ("seq > $1 AND superseded = 0".to_owned(), Vec::from(values![after]));
+        if let Some(job) = &filter.job {
+            parameters.push(key(job).into());
+            sql += " AND job = $2";
+        }
+        if !filter.statuses.is_empty() {
+            let names: Vec<_> = filter.statuses.iter().map(|status| status.as_str()).collect();
+            sql += &format!(" AND status IN ('{}')", names.join("', '"));
+        }
+        for (name, value) in &filter.tags {
+            parameters.extend(values![name.clone(), value.clone()]);
+            let tag = (self.pool.dialect().tag)(parameters.len() - 1);
+            sql += &format!(" AND {tag} = ${}", parameters.len());
+        }
+        (sql, parameters)
+    }
+}
+
+fn read(mut row: Row) -> Result<TaskResult, Error> {
+    Ok(TaskResult {
+        id: row.take()?,
+        job: row.take()?,
+        endpoint: row.take()?,
+        priority: row.take()?,
+        status: row.take()?,
+        reason: row.take()?,
+        detail: row.take()?,
+        attempts: row.take()?,
+        http_status: row.take()?,
+        credits_charged: row.take()?,
+        credits_total: row.take()?,
+        credits_unknown: row.take()?,
+        request_id: row.take()?,
+        finished_at: row.take()?,
+        payload: row.take()?,
+        tags: row.take()?,
+        replay: row.take()?,
+        body: row.take()?,
+    })
+}
