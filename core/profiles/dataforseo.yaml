@@ -11,15 +11,16 @@ reply:
   request_id: /tasks/0/id
   error: [/tasks/0/status_message, /status_message]
   rules:
-    - { at: /status_code, is: 40100, outcome: bad_key }
+    - { at: /status_code, is: [40100, 40201, 40207], outcome: bad_key } # also: account paused, IP not allowed
     - { at: /status_code, is: [40202, 40209], outcome: throttled }
     - { at: /status_code, is: [40200, 40203, 40210], outcome: out_of_credits }
     - { at: /status_code, is: 5xxxx, outcome: transient }
     - { at: /status_code, is: 4xxxx, outcome: invalid }
-    - { at: /tasks/0/status_code, is: 20000, outcome: success }
+    - { at: /tasks/0/status_code, is: [20000, 40102, 40106], outcome: success } # also: no results, partial ones
+    - { at: /tasks/0/status_code, is: [40201, 40207], outcome: bad_key }
     - { at: /tasks/0/status_code, is: [40202, 40209], outcome: throttled }
     - { at: /tasks/0/status_code, is: [40200, 40203, 40210], outcome: out_of_credits }
-    - { at: /tasks/0/status_code, is: 40101, outcome: transient, billed: true } # the search engine failed
+    - { at: /tasks/0/status_code, is: [40101, 40103], outcome: transient, billed: true } # the search engine failed
     - { at: /tasks/0/status_code, is: 4xxxx, outcome: invalid }
     - { http: 2xx, outcome: transient }
 
@@ -27,9 +28,18 @@ limit: { window: 1m }
 
 balance: { path: appendix/user_data, interval: 10s, total: /tasks/0/result/0/money/balance }
 
-fields: { location_code: number, depth: number, max_crawl_pages: number }
+fields:
+  location_code: number
+  depth: number
+  max_crawl_pages: number
+  calculate_rectangles: boolean
+  load_async_ai_overview: boolean
 
+# A keyword with an operator such as `site:` costs five times as much.
 catalog:
   serp/google/organic/live/advanced:
     price: 0.002
+    extras:
+      - { when: { calculate_rectangles: true }, price: 0.002 }
+      - { when: { load_async_ai_overview: true }, price: 0.002 }
     per: { field: depth, each: 10 }

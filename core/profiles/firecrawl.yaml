@@ -10,6 +10,7 @@ reply:
   error: /error
   rules:
     - { http: 2xx, at: /success, is: false, outcome: invalid, billed: true }
+    - { http: 403, outcome: invalid, billed: true } # a scrape blocked for prompt injection is billed
 
 balance: { path: team/credit-usage, interval: 2s, total: /data/remainingCredits }
 

@@ -11,6 +11,7 @@ reply:
   request_id: header Spb-request-id
   error: [/message, /error]
   rules:
+    - { http: 4xx, at: header Spb-initial-status-code, is: 4xx, outcome: invalid, billed: true } # the target's
     - { http: 401, at: /message, contains: [limit reached, credit], outcome: out_of_credits }
     - { http: [404, 410], outcome: invalid, billed: true } # the target's own answer
     - { http: 500, outcome: transient, billed: false }
@@ -26,3 +27,6 @@ catalog:
       - { when: { premium_proxy: true, render_js: false }, price: 10 }
       - { when: { premium_proxy: true }, price: 25 }
       - { when: { render_js: false }, price: 1 }
+    extras:
+      - { when: { ai_query: "*" }, price: 5 }
+      - { when: { ai_extract_rules: "*" }, price: 5 }

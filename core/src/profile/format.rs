@@ -10,7 +10,7 @@ use super::parse_base_url;
 use super::place::{HeaderName, Pattern, Pointer, Source};
 use crate::catalog::Path;
 use crate::units;
-use crate::yaml::one_or_many;
+use crate::yaml::{from_text, one_or_many};
 
 /// Where the API key goes.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -22,9 +22,9 @@ pub(super) enum Key {
     Basic,
     Header(HeaderName),
     /// The word before the key in `Authorization`, such as `Token`.
-    Scheme(String),
-    Query(String),
-    Body(String),
+    Scheme(#[serde(deserialize_with = "word")] String),
+    Query(#[serde(deserialize_with = "word")] String),
+    Body(#[serde(deserialize_with = "word")] String),
     None,
 }
 
@@ -183,6 +183,14 @@ pub(super) struct BalanceCall {
 
 fn one_second() -> Duration {
     Duration::from_secs(1)
+}
+
+fn word<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    // The text is not quoted, as someone may have written the key itself here.
+    from_text(deserializer, |text| match text.is_empty() || text.contains(char::is_whitespace) {
+        true => Err("`key` takes one word, the name that the API key goes by, and not the key itself".into()),
+        false => Ok(text.into()),
+    })
 }
 
 pub(super) fn base_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {

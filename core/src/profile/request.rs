@@ -130,7 +130,9 @@ impl Shaper {
     /// A request with no payload: only the key and the fixed parameters.
     pub fn bare(&self, method: Method) -> Result<Request, String> {
         match method {
-            Method::Get => Ok(Request { method, query: self.query.clone(), body: None }),
+            Method::Get if self.place != PayloadPlace::Query => {
+                Ok(Request { method, query: self.query.clone(), body: None })
+            }
             _ => self.single(Bytes::from_static(b"{}")).map(|request| Request { method, ..request }),
         }
     }

@@ -21,8 +21,19 @@ impl Scrubber {
         for &secret in secrets.iter().filter(|secret| !secret.is_empty()) {
             let quoted = serde_json::Value::from(secret).to_string();
             let json = &quoted[1..quoted.len() - 1];
-            let url = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-            spellings.extend([secret.into(), json.into(), json.replace('/', "\\/"), url]);
+            let url = || form_urlencoded::byte_serialize(secret.as_bytes());
+            // The encoder yields each escape as a piece of its own.
+            let lower_url =
+                url().map(|piece| if piece.starts_with('%') { piece.to_lowercase() } else { piece.into() });
+            spellings.extend([secret.into(), url().collect(), lower_url.collect()]);
+            // Some JSON encoders also escape what is special in HTML, a base64 key's `=` and `+` among it.
+            spellings.extend([
+                json.into(),
+                json.replace('/', "\\/"),
+                json.replace('=', "\\u003d"),
+                json.replace('+', "\\u002B"),
+                json.replace('&', "\\u0026"),
+            ]);
         }
         spellings.sort_by(|a: &String, b| (b.len(), b).cmp(&(a.len(), a)));
         spellings.dedup();
