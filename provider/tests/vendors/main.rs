@@ -1,0 +1,11 @@
+//! The client and the profiles, over HTTP on loopback. The replies are made up in each vendor's
+//! documented shape; no test calls a vendor.
+
+mod batches;
+mod builtin;
+mod headers;
+mod manual;
+mod mock;
+mod network;
+mod requests;
+mod secrecy;
