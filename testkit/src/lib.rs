@@ -6,15 +6,18 @@
 //! | `sentinels` | a primary, a replica and three Sentinels |
 //! | `cluster` | a Cluster of three primaries |
 //! | `tls` | a server behind TLS and an ACL |
+//! | `postgres` | one Postgres server |
 //! | `wait` | waiting on conditions |
 
 mod cluster;
+mod postgres;
 mod sentinels;
 mod server;
 mod tls;
 mod wait;
 
 pub use cluster::Cluster;
+pub use postgres::Postgres;
 pub use sentinels::Sentinels;
 pub use server::{Redis, free_port};
 pub use tls::TlsRedis;
