@@ -18,27 +18,29 @@ const SILENCE: Duration = Duration::from_secs(15);
 pub struct Address {
     pub config: Config,
     pub tls: MakeRustlsConnect,
+    /// Time to try each host, and then to log in: the driver bounds only the first.
+    pub connect_timeout: Duration,
 }
 
 impl Address {
     pub fn parse(url: &str) -> Result<Self, Error> {
-        // The driver knows neither `sslrootcert` nor the modes that verify.
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        // As the driver has it, a `?` before the `@` is part of the password.
+        let host = url.find('@').unwrap_or(0);
+        let (base, query) = url.split_at(url[host..].find('?').map_or(url.len(), |mark| host + mark));
+        // The driver would take the rest of such a password for a host's name.
+        if base.matches('@').count() > 1 {
+            return Err(malformed());
+        }
+        // It knows neither `sslrootcert` nor the modes that verify.
         let (mut mode, mut authority, mut others) = (None, None, Vec::new());
-        for option in query.split('&') {
+        for option in query.trim_start_matches('?').split('&') {
             match option.split_once('=') {
                 Some(("sslmode", value)) => mode = Some(value),
                 Some(("sslrootcert", value)) => authority = Some(value),
                 _ => others.push(option),
             }
         }
-        // The driver's own message may quote part of a password.
-        let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(|_| {
-            Error::fatal(
-                "`database` is not a Postgres URL such as postgres://user:password@host:5432/name: \
-                 check its port and options, and percent-encode any @, / or ? in the password",
-            )
-        })?;
+        let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(|_| malformed())?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err(Error::fatal("`database` names no Postgres host"));
         }
@@ -56,9 +58,9 @@ impl Address {
         if config.get_tcp_user_timeout().is_none() {
             config.tcp_user_timeout(SILENCE);
         }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(SILENCE / 3);
-        }
+        let patience = config.get_connect_timeout().copied().unwrap_or(SILENCE / 3);
+        config.connect_timeout(patience);
+        let connect_timeout = patience.saturating_mul(config.get_hosts().len() as u32 + 1);
         if config.get_application_name().is_none() {
             config.application_name("creditfleet");
         }
@@ -68,9 +70,18 @@ impl Address {
         let tls = tls.with_safe_default_protocol_versions().map_err(Error::fatal)?;
         Ok(Self {
             config,
+            connect_timeout,
             tls: MakeRustlsConnect::new(tls.with_root_certificates(roots).with_no_client_auth()),
         })
     }
+}
+
+/// Stands in for the driver's message, which may quote part of a password.
+fn malformed() -> Error {
+    Error::fatal(
+        "`database` is not a Postgres URL such as postgres://user:password@host:5432/name: \
+         check its port and options, and percent-encode any @ or % in the password",
+    )
 }
 
 /// The authorities in a PEM file, or else the system's.

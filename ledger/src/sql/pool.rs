@@ -68,6 +68,9 @@ impl Pool {
     pub async fn begin(&self) -> Result<Transaction<'_>, Error> {
         let turn = self.writer.acquire().await.map_err(Error::passing)?;
         let session = self.session().await?;
+        if let Session::Sqlite(connection) = &session {
+            connection.limit_log().await?;
+        }
         session.script(self.dialect().begin).await?;
         Ok(Transaction { session, pool: self, _turn: turn })
     }

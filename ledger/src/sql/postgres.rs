@@ -16,14 +16,13 @@ use crate::Error;
 pub const DIALECT: Dialect = Dialect {
     types: [("{seq}", "BIGINT"), ("{text}", "TEXT COLLATE \"C\""), ("{bytes}", "BYTEA")],
     // The server ends the transaction of a frozen coordinator, whose lock would block its successor.
-    begin: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s';
+    begin: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s';
         SET LOCAL lock_timeout = '15s'",
     lock_schema: "SELECT pg_advisory_xact_lock(hashtext('creditfleet'))",
     find_ledger: "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'ledger'",
     tag: |name| format!("(tags::json ->> ${name})"),
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 /// The driver copies a statement's values into one message.
 const INSERT_BYTES: u64 = 8 << 20;
@@ -35,11 +34,16 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(address: &Address) -> Result<Self, Error> {
-        let (client, socket) = within(CONNECT_TIMEOUT, address.config.connect(address.tls.clone())).await?;
+        let (client, socket) =
+            within(address.connect_timeout, address.config.connect(address.tls.clone())).await?;
         if socket.parameter("server_encoding").is_some_and(|encoding| encoding != "UTF8") {
             return Err(Error::fatal("the Postgres database must have the encoding UTF8 to hold any task"));
         }
-        Ok(Self { client, socket: tokio::spawn(socket).abort_handle() })
+        let connection = Self { client, socket: tokio::spawn(socket).abort_handle() };
+        // Until the statistics know of a large new job, the planner would read and sort all of it for
+        // each page of its results.
+        connection.script("SET enable_bitmapscan = off").await?;
+        Ok(connection)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -111,6 +115,9 @@ fn explain(error: tokio_postgres::Error) -> Error {
     ];
     let cause = match (error.as_db_error(), error.source()) {
         (Some(refusal), _) => refusal.message().to_owned(),
+        (None, Some(source)) if source.to_string().contains("certificate") => {
+            format!("{source}; if a private authority signed it, name its PEM file in `sslrootcert`")
+        }
         (None, Some(source)) => format!("{error}: {source}"),
         (None, None) => error.to_string(),
     };

@@ -23,9 +23,14 @@ pub const DIALECT: Dialect = Dialect {
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Redis is trimmed after a commit, so each one must be on disk. The cache is 4 MB. The log is folded
-/// into the file every 16 MB, and cut back to 32 MB if a long read made it grow.
-const SETTINGS: &str = "PRAGMA synchronous = FULL; PRAGMA cache_size = -4096;
-    PRAGMA wal_autocheckpoint = 2048; PRAGMA journal_size_limit = 33554432";
+/// into the file every 16 MB.
+const SETTINGS: &str =
+    "PRAGMA synchronous = FULL; PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 2048";
+
+/// SQLite starts its log anew only at a moment when nobody reads it, which may never come by chance.
+/// Past this size a writer waits a little for the readers.
+const MAX_LOG_BYTES: u64 = 32 << 20;
+const READER_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct Connection {
     path: Arc<Path>,
@@ -93,6 +98,19 @@ impl Connection {
         .await
     }
 
+    pub async fn limit_log(&self) -> Result<(), Error> {
+        self.with(|connection| {
+            let log = fs::metadata(format!("{}-wal", connection.path().unwrap_or_default()));
+            if log.is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+                connection.busy_timeout(READER_TIMEOUT)?;
+                connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+                connection.busy_timeout(LOCK_TIMEOUT)?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
     async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
@@ -120,7 +138,12 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> rusqlite::Result<T> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::task::spawn_blocking(work).await.map_err(Error::passing)?.map_err(|error| {
-        let fatal = matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase));
+        let fatal = match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase | ErrorCode::ReadOnly) => true,
+            // Otherwise the process may only be out of file handles.
+            Some(ErrorCode::CannotOpen) => !path.is_file(),
+            _ => false,
+        };
         Error::new(format!("SQLite ledger {}: {error}", path.display()), fatal)
     })
 }

@@ -31,9 +31,8 @@ pub(crate) use values;
 /// Text as an indexed column stores it.
 pub fn key(text: impl Into<String>) -> String {
     let mut text = without_nul(text.into());
-    while text.len() > MAX_KEY_BYTES {
-        text.pop();
-    }
+    let end = (0..=text.len().min(MAX_KEY_BYTES)).rfind(|&end| text.is_char_boundary(end));
+    text.truncate(end.unwrap_or(0));
     text
 }
 

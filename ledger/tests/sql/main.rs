@@ -1,0 +1,34 @@
+//! The ledger against real databases.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `support` | a database to test on, and records to store |
+//! | `appends` | exactly once, formats and ids |
+//! | `results` | pages, filters, replays and expiry |
+//! | `spending` | `request_log`, reports and figures |
+//! | `junk` | text that no database likes |
+//! | `sqlite`, `postgres` | what holds for only one of them |
+
+/// Runs each of these functions of a [`support::Database`] as two tests, one on each database.
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {
+        on_both!(@ sqlite, $($test),*);
+        on_both!(@ postgres, $($test),*);
+    };
+    (@ $database:ident, $($test:ident),*) => {
+        mod $database {$(
+            #[tokio::test]
+            async fn $test() {
+                super::$test(&crate::support::Database::$database()).await;
+            }
+        )*}
+    };
+}
+
+mod appends;
+mod junk;
+mod postgres;
+mod results;
+mod spending;
+mod sqlite;
+mod support;
