@@ -50,6 +50,14 @@ impl History {
         }
     }
 
+    /// The time until which [`at`](Self::at) takes in every charge.
+    pub fn complete_until(&self, at_us: u64) -> u64 {
+        match self.0.iter().position(|(since, _)| *since > at_us) {
+            Some(next) => self.0[next.saturating_sub(1)].0,
+            None => at_us,
+        }
+    }
+
     /// The totals at `at_us`, or a little before.
     pub fn at(&self, at_us: u64) -> Totals {
         self.0.iter().rfind(|(since, _)| *since <= at_us).unwrap_or(&self.0[0]).1

@@ -14,6 +14,7 @@
 //! | [`lag`] | charges that the balance does not show yet |
 //! | [`reconcile`] | the balance against the books |
 //! | [`aimd`] | the rate, from throttles |
+//! | [`pulse`] | recent rates of calls and of spending |
 //! | [`config`] | a fleet's settings |
 //! | [`schedule`] | jobs that recur |
 //! | [`catalog`] | endpoints and their prices |
@@ -32,6 +33,7 @@ pub mod inbox;
 pub mod lag;
 pub mod plan;
 pub mod profile;
+pub mod pulse;
 pub mod reconcile;
 pub mod record;
 pub mod reply;

@@ -1,6 +1,6 @@
 -- Renews a worker's lease on its calls, and takes a roll call of them.
 -- Takes: worker, host, what troubles it, whether it can take calls, whether it is leaving for
--- good, then the number of each call that it has open or in hand.
+-- good, the number that its next call will have, then that of each call it has open or in hand.
 -- Replies: the lease in microseconds; 0 until a coordinator has set the fleet up.
 -- A call that Redis holds and the worker does not is given up: a failover lost its settlement.
 --#include liveness
@@ -8,7 +8,7 @@
 
 local TASKS_A_CALL = 128
 
-local worker, host, problem, taking, leaving = text(), text(), text(), flag(), flag()
+local worker, host, problem, taking, leaving, next_call = text(), text(), text(), flag(), flag(), number()
 if S.restored == 0 then return 0 end
 note_alive()
 local key, takers = PREFIX .. 'worker:' .. worker, PREFIX .. 'takers'
@@ -18,7 +18,8 @@ if W.calls > 0 then
   local open, left = {}, TASKS_A_CALL
   while more_arguments() do open[text()] = true end
   for _, call_number in ipairs(call('HKEYS', PREFIX .. 'held:' .. worker)) do
-    if left > 0 and not open[call_number] then left = left - give_up(worker, W, call_number) end
+    local missing = not open[call_number] and tonumber(call_number) < next_call
+    if left > 0 and missing then left = left - give_up(worker, W, call_number) end
   end
 end
 

@@ -7,6 +7,6 @@
 if S.restored == 1 then return { 'ok' } end
 S.confirmed, S.reconciled, S.assumed, S.unexplained, S.dead_stored = number(), number(), number(), number(), number()
 while more_arguments() do spend(text(), number()) end
-S.restored, S.closed_at, S.assumed_to = 1, now, now
+S.restored, S.closed_at, S.assumed_to, S.aged_confirmed = 1, now, now, S.confirmed
 wake()
 return commit()

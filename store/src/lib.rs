@@ -1,4 +1,39 @@
 //! The Redis side of creditfleet: connections, key names and typed script calls.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`link`] | the way to a server, Sentinels or a Cluster |
+//! | [`private`] | a Redis of one run's own |
+//! | [`keys`] | key names |
+//! | `fleet` | the [`Store`], and what anyone may read or ask of a fleet |
+//! | [`state`], [`job`] | the fleet's hash and a job's, typed |
+//! | [`overview`] | what `status` and the dashboard show |
+//! | [`producer`] | sending a job |
+//! | [`session`] | a worker's calls |
+//! | [`leader`] | the leading coordinator's calls |
+//! | [`probe`] | booking calls that are made outside the lanes |
+//! | [`journal`] | what SQL has yet to store |
+//! | [`stream`] | reading streams |
+//! | `scripts`, `fields`, `packed` | running scripts, and reading what they write |
 
+mod fields;
+mod fleet;
+pub mod job;
+pub mod journal;
+pub mod keys;
+pub mod leader;
 pub mod link;
+pub mod overview;
+mod packed;
 pub mod private;
+pub mod probe;
+pub mod producer;
+mod scripts;
+pub mod session;
+pub mod state;
+pub mod stream;
+
+pub use fleet::{Cancelled, Store};
+pub use scripts::Error;
+
+pub type Result<T> = std::result::Result<T, Error>;

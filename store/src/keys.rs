@@ -1,0 +1,41 @@
+//! The names of the keys that Rust touches. docs/architecture.md lists the scripts' own too.
+
+/// One fleet's keys. The braces keep them all in one Cluster slot.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    prefix: String,
+}
+
+macro_rules! plain_keys {
+    ($($name:ident)*) => {$(
+        pub fn $name(&self) -> String {
+            self.key(stringify!($name), "")
+        }
+    )*};
+}
+
+macro_rules! named_keys {
+    ($($kind:ident)*) => {$(
+        pub fn $kind(&self, name: &str) -> String {
+            self.key(concat!(stringify!($kind), ":"), name)
+        }
+    )*};
+}
+
+impl Keys {
+    pub fn new(fleet: &str) -> Self {
+        Self { prefix: format!("cf:{{{fleet}}}:") }
+    }
+
+    plain_keys!(state inbox results events journal bell jobs finished starting short workers alerts counts bookmarks);
+    named_keys!(job lane endpoint worker series);
+
+    /// A key that never exists, for commands that are sent only to see whether they are refused.
+    pub(crate) fn nothing(&self) -> String {
+        self.key("nothing", "")
+    }
+
+    fn key(&self, kind: &str, name: &str) -> String {
+        [&self.prefix, kind, name].concat()
+    }
+}

@@ -1,0 +1,70 @@
+//! Sending a job through the inbox, as any other client would.
+
+use std::time::Duration;
+
+use creditfleet_core::inbox::JobOptions;
+use creditfleet_core::task::Task;
+use redis::Pipeline;
+
+use crate::{Result, Store};
+
+const GROUP_TASKS: usize = 500;
+const GROUP_BYTES: usize = 1 << 20;
+/// Whatever comes next waits behind the inbox, so a large job is fed in no faster than it is taken.
+const SHORT_INBOX: u64 = 1000;
+const INBOX_POLL: Duration = Duration::from_millis(3);
+
+pub struct Producer {
+    store: Store,
+    inbox: String,
+    job: String,
+    group: Pipeline,
+    bytes: usize,
+}
+
+impl Producer {
+    /// The empty name sends tasks with no job.
+    pub fn new(store: &Store, job: &str) -> Self {
+        Self { store: store.clone(), inbox: store.keys().inbox(), job: job.into(), group: redis::pipe(), bytes: 0 }
+    }
+
+    pub async fn add(&mut self, task: &Task) -> Result<()> {
+        self.group.cmd("XADD").arg((&self.inbox, "*", "job", &self.job, "id", &task.id));
+        self.group.arg(("endpoint", &task.endpoint, "priority", task.priority.number(), "payload", &task.payload));
+        self.group.arg(task.tags.as_ref().map(|tags| ("tags", tags))).ignore();
+        self.bytes += task.payload.len();
+        if self.group.len() >= GROUP_TASKS || self.bytes >= GROUP_BYTES {
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        let mut group = std::mem::take(&mut self.group);
+        self.bytes = 0;
+        let (mut waiting,): (u64,) = self.store.link().pipeline(group.xlen(&self.inbox)).await?;
+        let mut polls = 0u32;
+        while waiting > SHORT_INBOX {
+            // Without a coordinator the inbox is where the job waits.
+            if polls % 100 == 10 && !self.store.state().await?.has_leader() {
+                break;
+            }
+            tokio::time::sleep(INBOX_POLL).await;
+            (waiting, polls) = (self.store.ask("XLEN", &self.inbox).await?, polls + 1);
+        }
+        Ok(())
+    }
+
+    /// Sends the start entry after the tasks, and returns its id.
+    pub async fn start(mut self, count: u64, options: &JobOptions) -> Result<String> {
+        self.flush().await?;
+        let JobOptions { policy, series, deadline, max_credits } = options;
+        let entry = (&self.inbox, "*", "job", &self.job, "start", count, "policy", policy.as_str());
+        let optional = (
+            series.as_ref().map(|series| ("series", series)),
+            deadline.map(|deadline| ("deadline", deadline.to_string())),
+            max_credits.map(|most| ("max_credits", most.to_string())),
+        );
+        self.store.ask("XADD", (entry, optional)).await
+    }
+}

@@ -1,0 +1,215 @@
+//! A worker's side of the scripts: claim, settle, renew.
+//!
+//! Claims and settlements carry serial numbers. After an error the caller repeats the same request
+//! before any other, and Redis answers it as if it had come once.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use creditfleet_core::Credits;
+use creditfleet_core::reply::{Answer, Item, Outcome, Reply};
+use uuid::Uuid;
+
+use crate::link::Blocking;
+use crate::packed::Packed;
+use crate::scripts::{Script, micros, or_none, packable};
+use crate::stream::LONGEST_BLOCK;
+use crate::{Error, Result, Store};
+
+/// What a packed task holds before its id: four doubles, its attempts and two flags.
+const TASK_NUMBERS_BYTES: usize = 36;
+const LONGEST_REQUEST_ID: usize = 256;
+
+/// A granted call: its tokens are taken, and it holds a slot until it is settled.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub number: u64,
+    pub path: String,
+    pub batched: bool,
+    pub payloads: Vec<Bytes>,
+    pub cost: Credits,
+    /// Goes back with the reply, so that a Redis that has lost the call can still book it.
+    packed: Bytes,
+}
+
+/// A call that is ready to be settled.
+#[derive(Clone, Debug)]
+pub struct Finished {
+    pub call: Call,
+    pub latency: Duration,
+    /// `None` if it was never sent.
+    pub reply: Option<Reply>,
+}
+
+/// When to claim again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    After(Duration),
+    /// When the bell rings.
+    Idle,
+    /// When one of this worker's own calls is settled.
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settled {
+    Done,
+    /// There is work for this worker now.
+    Claim,
+    /// No coordinator has set the fleet up. Nothing was booked.
+    Unready,
+}
+
+/// What a worker says of itself when it renews its lease.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Presence<'a> {
+    pub host: &'a str,
+    pub problem: &'a str,
+    pub taking: bool,
+    pub leaving: bool,
+}
+
+#[derive(Debug)]
+pub struct Session {
+    store: Store,
+    name: String,
+    claims: u64,
+    settlements: u64,
+    next_call: u64,
+}
+
+impl Session {
+    pub fn new(store: Store) -> Self {
+        let name = Uuid::new_v4().simple().to_string()[..12].into();
+        Self { store, name, claims: 0, settlements: 0, next_call: 1 }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub async fn claim(&mut self, most: usize) -> Result<(Vec<Call>, Next)> {
+        let script = self.store.script("claim").with((&self.name, self.claims + 1, self.next_call, most));
+        let (step, wait, granted): (String, u64, Vec<Bytes>) = script.run().await?;
+        let numbered = (self.next_call..).zip(&granted);
+        // A repeated claim has a gap for each call that has been given up since.
+        let calls: Option<_> = numbered.filter(|(_, packed)| !packed.is_empty()).map(Call::read).collect();
+        self.claims += 1;
+        self.next_call += granted.len() as u64;
+        let next = match step.as_str() {
+            "wait" => Next::After(Duration::from_micros(wait)),
+            "full" => Next::Full,
+            _ => Next::Idle,
+        };
+        Ok((calls.ok_or(Error::Unreadable("a call"))?, next))
+    }
+
+    /// `finished` is not empty.
+    pub async fn settle(&mut self, finished: &[Finished], taking: bool) -> Result<Settled> {
+        let limits = || finished.iter().filter_map(|finished| Some(finished.reply.as_ref()?.limit));
+        let announced = limits().filter_map(|limit| limit.requests_per_second).next_back().unwrap_or_default();
+        let exhausted_for = limits().filter_map(|limit| limit.exhausted_for).max().unwrap_or_default();
+        let mut script = self.store.script("settle");
+        script.add((&self.name, self.settlements + 1, taking, announced, micros(exhausted_for)));
+        finished.iter().for_each(|finished| finished.add_to(&mut script));
+        let settled = match script.tag().await?.as_str() {
+            "unready" => return Ok(Settled::Unready),
+            "claim" => Settled::Claim,
+            _ => Settled::Done,
+        };
+        self.settlements += 1;
+        Ok(settled)
+    }
+
+    /// `unsettled` has the number of every call that is open or in hand. Returns the lease, unless no
+    /// coordinator has set the fleet up.
+    pub async fn renew(&self, presence: Presence<'_>, unsettled: &[u64]) -> Result<Option<Duration>> {
+        let Presence { host, problem, taking, leaving } = presence;
+        let script = self.store.script("renew").with((&self.name, host, problem, taking, leaving, self.next_call));
+        let lease: u64 = script.with(unsettled).run().await?;
+        Ok((lease > 0).then(|| Duration::from_micros(lease)))
+    }
+
+    pub fn bell(&self) -> Bell {
+        Bell { connection: self.store.link().blocking(), key: self.store.keys().bell() }
+    }
+}
+
+/// Wakes one idle worker when there is something to claim.
+pub struct Bell {
+    connection: Blocking,
+    key: String,
+}
+
+impl Bell {
+    /// Whether it rang within some seconds.
+    pub async fn listen(&mut self) -> Result<bool> {
+        let mut cmd = redis::cmd("BLPOP");
+        cmd.arg((&self.key, LONGEST_BLOCK.as_secs()));
+        Ok(self.connection.query::<redis::Value>(&cmd, LONGEST_BLOCK).await? != redis::Value::Nil)
+    }
+}
+
+impl Call {
+    fn read((number, packed): (u64, &Bytes)) -> Option<Self> {
+        let mut fields = Packed(packed.clone());
+        let (_sent_at, batched, count, path) = (fields.number()?, fields.flag()?, fields.short()?, fields.text()?);
+        let mut call = Self { number, path, batched, payloads: Vec::new(), cost: Credits::ZERO, packed: packed.clone() };
+        for _ in 0..count {
+            call.cost += Credits::from_micros(fields.number()?);
+            let _lane_numbers_id_tags = (fields.bytes()?, fields.skip(TASK_NUMBERS_BYTES)?, fields.bytes()?, fields.bytes()?);
+            call.payloads.push(fields.bytes()?);
+        }
+        Some(call)
+    }
+}
+
+impl Finished {
+    /// The call's as a whole: a batch has succeeded if any of its items has.
+    pub fn outcome(&self) -> Option<Outcome> {
+        let outcomes = || self.items().iter().map(|item| item.outcome);
+        outcomes().find(|&outcome| outcome == Outcome::Success).or_else(|| outcomes().next())
+    }
+
+    pub fn items(&self) -> &[Item] {
+        match self.reply.as_ref().map(|reply| &reply.answer) {
+            Some(Answer::Whole(item)) => std::slice::from_ref(item),
+            Some(Answer::Items(items)) => items,
+            None => &[],
+        }
+    }
+
+    /// About what it adds to a settlement.
+    pub fn bytes(&self) -> usize {
+        self.call.packed.len() + self.items().iter().map(|item| item.body.len()).sum::<usize>()
+    }
+
+    fn add_to(&self, script: &mut Script<'_>) {
+        let (reply, call) = (self.reply.as_ref(), &self.call);
+        let http = reply.and_then(|reply| reply.http_status).unwrap_or_default();
+        let retry_after = micros(reply.and_then(|reply| reply.retry_after).unwrap_or_default());
+        let outcome = self.outcome().map_or("unsent", Outcome::as_str);
+        let whole_batch = call.batched && reply.is_some_and(|reply| matches!(reply.answer, Answer::Whole(_)));
+        script.add((call.number, &call.packed[..], micros(self.latency), http, retry_after, outcome, whole_batch));
+
+        let count = call.payloads.len() as i64;
+        for index in 0..count {
+            match self.items() {
+                [] => script.add((outcome, 0, "", "", "")),
+                [whole] if whole_batch => {
+                    // The shares differ by a millionth at most, and add up to the charge.
+                    let share = whole.charge.map(|charge| Credits::from_micros((charge.micros() + index) / count));
+                    script.add((outcome, or_none(share), request_id(whole), &whole.detail, ""));
+                }
+                items => {
+                    let item = &items[index as usize];
+                    script.add((item.outcome.as_str(), or_none(item.charge), request_id(item), &item.detail, &item.body[..]));
+                }
+            }
+        }
+    }
+}
+
+pub(crate) fn request_id(item: &Item) -> String {
+    item.request_id.as_deref().filter(|id| id.len() <= LONGEST_REQUEST_ID).map(packable).unwrap_or_default()
+}
