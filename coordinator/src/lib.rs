@@ -1,1 +1,103 @@
-//! The creditfleet coordinator: intake, admission, rate, ledger and alerts.
+//! The creditfleet coordinator. One leads under a lease and does every duty; the others stand by.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `lead` | elections, and the opening and end of a term |
+//! | `term` | what the duties share, and the heartbeat that paces them |
+//! | `reload`, `settings` | edits to the config, and publishing it to the workers |
+//! | `intake` | the inbox |
+//! | `admission` | verdicts on jobs |
+//! | `cover` | reservations after retries and price rises |
+//! | `rate` | AIMD |
+//! | `recovery` | silent workers, and jobs that are ending |
+//! | `balance`, `reconciliation` | the provider's balance, and the books against it |
+//! | `ledger`, `retention` | from Redis into SQL, and dropping what is no longer needed |
+//! | `pulse`, `alerts`, `notify` | recent rates, what is wrong, and who is told |
+//! | `schedules` | recurring jobs |
+
+mod admission;
+mod alerts;
+mod balance;
+mod cover;
+mod intake;
+mod lead;
+mod ledger;
+mod notify;
+mod pulse;
+mod rate;
+mod reconciliation;
+mod recovery;
+mod reload;
+mod retention;
+mod schedules;
+mod settings;
+mod term;
+
+use creditfleet_core::config::Setup;
+use creditfleet_files::setup::Source;
+use creditfleet_ledger::Ledger;
+use creditfleet_provider::Client;
+use creditfleet_store::Store;
+use tokio_util::sync::CancellationToken;
+
+pub use balance::BAD_KEY_ALERT;
+
+pub struct Coordinator {
+    pub store: Store,
+    pub ledger: Ledger,
+    pub client: Client,
+    pub setup: Setup,
+    pub options: Options,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Where `setup` came from, to pick up edits.
+    pub source: Option<Source>,
+    /// Whether to submit the config's recurring jobs.
+    pub schedules: bool,
+    /// Every earlier process of this fleet is known to be dead, so no lease need run out.
+    pub sole: bool,
+    /// Make this database the fleet's ledger in place of another.
+    pub adopt_ledger: bool,
+    /// Cancelled once this coordinator has set the fleet up, or has found another leading.
+    pub ready: CancellationToken,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] creditfleet_store::Error),
+    #[error(transparent)]
+    Ledger(#[from] creditfleet_ledger::Error),
+    #[error(
+        "this fleet's ledger is another database than the one configured. Coordinators on several hosts need \
+         one Postgres. If the old database is gone for good, run `creditfleet coordinator --adopt-ledger` once"
+    )]
+    OtherLedger,
+}
+
+impl Error {
+    fn is_fatal(&self) -> bool {
+        match self {
+            Self::Store(error) => error.is_fatal(),
+            Self::Ledger(error) => error.is_fatal(),
+            Self::OtherLedger => true,
+        }
+    }
+
+    fn is_deposed(&self) -> bool {
+        matches!(self, Self::Store(creditfleet_store::Error::Deposed))
+    }
+}
+
+impl Coordinator {
+    /// Leads or stands by until `shutdown`, through any outage of Redis, the database or the provider.
+    pub async fn run(self, shutdown: CancellationToken) -> Result<(), Error> {
+        let edits = reload::Edits::new(self.setup.clone());
+        tokio::select! {
+            done = lead::run(&self, &edits, shutdown) => done,
+            never = edits.follow(self.options.source.as_ref()) => match never {},
+        }
+    }
+}

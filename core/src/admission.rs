@@ -89,13 +89,22 @@ impl Application<'_> {
         let (verdict, text) = match self.options.policy {
             Policy::Strict => (
                 Verdict::Refused,
-                format!("Job {name} was refused: {figures}. Policy degrade would keep {keeps}, and skip {skips}."),
+                format!(
+                    "Job {name} was refused: {figures}. Policy degrade would keep {keeps}, and skip {skips}."
+                ),
             ),
-            Policy::Degrade => {
-                (Verdict::Degraded, format!("Job {name} was degraded: {figures}. It runs {keeps}, and skips {skips}."))
-            }
+            Policy::Degrade => (
+                Verdict::Degraded,
+                format!("Job {name} was degraded: {figures}. It runs {keeps}, and skips {skips}."),
+            ),
         };
-        Decision { verdict, plan, with_expiring, text, skip_detail: format!("The job was degraded: {figures}.") }
+        Decision {
+            verdict,
+            plan,
+            with_expiring,
+            text,
+            skip_detail: format!("The job was degraded: {figures}."),
+        }
     }
 
     fn terms(&self) -> (Terms, bool) {
@@ -115,11 +124,19 @@ impl Application<'_> {
     }
 
     fn admitted(&self, plan: Plan, with_expiring: bool) -> Decision {
-        let mut text =
-            format!("Job {} was admitted: {} tasks, {} credits reserved.", self.name, plan.tasks(), plan.cost + plan.spare);
+        let mut text = format!(
+            "Job {} was admitted: {} tasks, {} credits reserved.",
+            self.name,
+            plan.tasks(),
+            plan.cost + plan.spare
+        );
         let needs = self.pace.time_for(plan.cost, 0);
-        if self.options.deadline.is_some_and(|deadline| self.pace.done_at(self.now, plan.cost, 0) > deadline) {
-            text += &format!(" At the present rate it needs {}, which is past its deadline.", show_duration(needs));
+        if self.options.deadline.is_some_and(|deadline| self.pace.done_at(self.now, plan.cost, 0) > deadline)
+        {
+            text += &format!(
+                " At the present rate it needs {}, which is past its deadline.",
+                show_duration(needs)
+            );
         }
         Decision { verdict: Verdict::Admitted, plan, with_expiring, text, skip_detail: String::new() }
     }

@@ -31,7 +31,8 @@ pub struct Funds {
 impl Funds {
     /// What the account holds for us, before reservations and caps.
     pub fn in_account(&self, with_expiring: bool) -> Option<Credits> {
-        self.balance.map(|balance| if with_expiring { balance.total() } else { balance.permanent } - self.unseen)
+        self.balance
+            .map(|balance| if with_expiring { balance.total() } else { balance.permanent } - self.unseen)
     }
 
     /// `None` where nothing bounds spending.
@@ -55,7 +56,10 @@ impl Funds {
     pub fn explain(&self, with_expiring: bool) -> String {
         let mut parts = Vec::new();
         if let Some(balance) = self.balance {
-            parts.push(format!("the balance is {}", if with_expiring { balance.total() } else { balance.permanent }));
+            parts.push(format!(
+                "the balance is {}",
+                if with_expiring { balance.total() } else { balance.permanent }
+            ));
             if !with_expiring && balance.expiring > Credits::ZERO {
                 let when = balance.expires_at.map(|at| format!(" on {}", at.strftime("%Y-%m-%d %H:%M UTC")));
                 parts.push(format!(
@@ -69,7 +73,8 @@ impl Funds {
             }
         }
         for (name, cap) in [("daily", self.daily), ("monthly", self.monthly)] {
-            parts.extend(cap.map(|cap| format!("{} of the {name} cap of {} are spent", cap.spent, cap.limit)));
+            parts
+                .extend(cap.map(|cap| format!("{} of the {name} cap of {} are spent", cap.spent, cap.limit)));
         }
         if self.reserved > Credits::ZERO {
             parts.push(format!("{} are reserved for other work", self.reserved));

@@ -36,10 +36,22 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
     /// `named`: the producer gave the task's id, so it may be a repeat.
-    Task { task: Task, named: bool, class: String },
+    Task {
+        task: Task,
+        named: bool,
+        class: String,
+    },
     /// `task` has as much as could be read. A malformed start entry does not count in its job.
-    Malformed { task: Task, named: bool, why: String, counts: bool },
-    Start { count: u64, options: JobOptions },
+    Malformed {
+        task: Task,
+        named: bool,
+        why: String,
+        counts: bool,
+    },
+    Start {
+        count: u64,
+        options: JobOptions,
+    },
 }
 
 /// The job under which `job`'s tasks are replayed for the `round`th time.
@@ -73,7 +85,10 @@ pub fn parse_deadline(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     };
     // Scripts count microseconds exactly until the year 2255.
     parsed.filter(|at: &Timestamp| (1..1 << 53).contains(&at.as_microsecond())).ok_or_else(|| {
-        format!("deadline `{}` is neither a duration such as 2h nor a time such as 2030-04-12T06:00:00Z", excerpt(text))
+        format!(
+            "deadline `{}` is neither a duration such as 2h nor a time such as 2030-04-12T06:00:00Z",
+            excerpt(text)
+        )
     })
 }
 
@@ -139,7 +154,8 @@ impl<'a> Fields<'a> {
 
     fn task(self, entry: &str, catalog: &Catalog) -> Result<Content, String> {
         self.only(TASK_FIELDS)?;
-        let (endpoint, payload, id) = (self.required("endpoint")?, self.required("payload")?, self.name("id")?);
+        let (endpoint, payload, id) =
+            (self.required("endpoint")?, self.required("payload")?, self.name("id")?);
         task::check_payload(payload)?;
         let class = price_class(catalog, endpoint, payload)?;
         let task = Task {
@@ -158,7 +174,10 @@ impl<'a> Fields<'a> {
             return Err("a start entry needs a `job`".into());
         }
         let count = self.required("start")?;
-        let count = count.trim().parse().map_err(|_| format!("start `{}` is not a number of tasks", excerpt(count)))?;
+        let count = count
+            .trim()
+            .parse()
+            .map_err(|_| format!("start `{}` is not a number of tasks", excerpt(count)))?;
         let sent_ms = entry.split('-').next().and_then(|ms| ms.parse().ok()).unwrap_or_default();
         let sent_at = Timestamp::from_millisecond(sent_ms).unwrap_or_default();
         let options = JobOptions {
@@ -205,7 +224,8 @@ mod tests {
 
     #[test]
     fn a_task_without_an_id_takes_the_entrys() {
-        let Content::Task { task, named, .. } = read(&["endpoint", "google/search", "payload", "{}"]).content else {
+        let Content::Task { task, named, .. } = read(&["endpoint", "google/search", "payload", "{}"]).content
+        else {
             panic!("not a task");
         };
         assert_eq!((&task.id[..], task.priority, named), ("1900000000000-0", Priority::P1, false));
@@ -214,7 +234,9 @@ mod tests {
     #[test]
     fn each_fault_is_named() {
         assert!(why(&["endpoint", "google/serch", "payload", "{}"]).contains("`google/search`"));
-        assert!(why(&["endpoint", "google/search", "payload", "{}", "jobb", "x"]).contains("did you mean `job`"));
+        assert!(
+            why(&["endpoint", "google/search", "payload", "{}", "jobb", "x"]).contains("did you mean `job`")
+        );
         assert!(why(&["endpoint", "google/search"]).contains("no `payload`"));
         assert!(why(&["job", "a", "start", "many"]).contains("`many`"));
         assert!(why(&["job", "a", "start", "3", "policy", "degrad"]).contains("`degrade`"));
@@ -224,7 +246,9 @@ mod tests {
     #[test]
     fn a_deadline_is_a_time_or_counts_from_the_entry() {
         for deadline in ["1h", "1900003600", "1900003600000", "2030-03-17T18:46:40Z"] {
-            let Content::Start { options, .. } = read(&["job", "a", "start", "3", "deadline", deadline]).content else {
+            let Content::Start { options, .. } =
+                read(&["job", "a", "start", "3", "deadline", deadline]).content
+            else {
                 panic!("{deadline} was refused");
             };
             assert_eq!(options.deadline.unwrap().as_second(), 1_900_003_600);

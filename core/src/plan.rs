@@ -54,10 +54,13 @@ impl Terms {
         let (mut left, mut allowed) = (self.available, self.max_credits);
         let (mut kept, mut p1_met_low_water) = (vec![0; lanes.len()], false);
         for priority in Priority::ALL {
-            for index in order.iter().map(|&index| index as usize).filter(|&i| lanes[i].priority == priority) {
+            for index in order.iter().map(|&index| index as usize).filter(|&i| lanes[i].priority == priority)
+            {
                 let price = lanes[index].price;
                 let after = left.map(|left| left - price - price.scaled(self.retry_reserve));
-                if after.is_some_and(|after| after < Credits::ZERO) || allowed.is_some_and(|most| price > most) {
+                if after.is_some_and(|after| after < Credits::ZERO)
+                    || allowed.is_some_and(|most| price > most)
+                {
                     continue;
                 }
                 if price > Credits::ZERO && after.is_some_and(|after| after < self.low_water) {
@@ -93,7 +96,8 @@ impl Plan {
             of_priority.map(|(lane, kept)| lane.count - kept).sum()
         };
         let counts = Priority::ALL.into_iter().map(|priority| (skipped(priority), priority));
-        let parts: Vec<_> = counts.filter(|(n, _)| *n > 0).map(|(n, priority)| format!("{n} at {priority}")).collect();
+        let parts: Vec<_> =
+            counts.filter(|(n, _)| *n > 0).map(|(n, priority)| format!("{n} at {priority}")).collect();
         parts.join(", ")
     }
 }

@@ -53,7 +53,8 @@ impl Books {
     pub fn close(&self, balance: Option<Credits>) -> Closing {
         let mut figures = self.figures;
         let young = Totals { confirmed: figures.confirmed, exposure: self.exposure }.since(&self.aged);
-        let newly_aged = (figures.unknown - (self.exposure - self.aged.exposure)).clamp(ZERO, figures.unknown);
+        let newly_aged =
+            (figures.unknown - (self.exposure - self.aged.exposure)).clamp(ZERO, figures.unknown);
         let blur = young + self.open;
         let assuming = |amount, note, new_baseline| {
             let Figures { unknown, assumed, reconciled, .. } = self.figures;
@@ -67,7 +68,8 @@ impl Books {
             let Figures { confirmed, reconciled, unexplained, .. } = figures;
             Baseline { balance, confirmed, reconciled, unexplained, slack: young, overlap: self.open }
         };
-        let starting_anew = |note| assuming(self.figures.unknown, Some(note), Some(baseline_at(self.figures)));
+        let starting_anew =
+            |note| assuming(self.figures.unknown, Some(note), Some(baseline_at(self.figures)));
         let base = match (self.baseline, self.disturbance) {
             (None, _) => return starting_anew("first reading"),
             (_, Some(Disturbance::TopUp)) => return starting_anew("top-up"),
@@ -76,13 +78,18 @@ impl Books {
         };
 
         let fall = base.balance - balance - (figures.unexplained - base.unexplained);
-        let at_most = base.reconciled + fall + base.overlap - (self.aged.confirmed - base.confirmed).max(ZERO);
+        let at_most =
+            base.reconciled + fall + base.overlap - (self.aged.confirmed - base.confirmed).max(ZERO);
         if at_most < self.reconciled_floor.max(base.reconciled) {
             return starting_anew("top-up");
         }
         figures.unknown -= newly_aged;
         figures.reconciled = (figures.reconciled + newly_aged).min(at_most);
-        let at_least = base.reconciled + fall - (figures.confirmed - base.confirmed) - self.open - figures.unknown - base.slack;
+        let at_least = base.reconciled + fall
+            - (figures.confirmed - base.confirmed)
+            - self.open
+            - figures.unknown
+            - base.slack;
         figures.unexplained += (at_least - figures.reconciled).max(ZERO);
         Closing {
             figures,
@@ -134,7 +141,8 @@ mod tests {
                 }
             }
             self.balance -= self.pending.extract_if(.., |(due, _)| *due <= now).map(|(_, price)| price).sum();
-            self.totals.push(Totals { confirmed: self.books.figures.confirmed, exposure: self.books.exposure });
+            self.totals
+                .push(Totals { confirmed: self.books.figures.confirmed, exposure: self.books.exposure });
         }
 
         fn run(&mut self, seed: u64, windows: u32, calls: u32) {
@@ -149,7 +157,8 @@ mod tests {
             self.books.aged = self.totals.iter().rev().nth(LAG).copied().unwrap_or_default();
             let closing = self.books.close(Some(self.balance));
             (self.books.figures, self.books.reconciled_floor) = (closing.figures, closing.reconciled_floor);
-            (self.books.baseline, self.books.disturbance) = (closing.new_baseline.or(self.books.baseline), None);
+            (self.books.baseline, self.books.disturbance) =
+                (closing.new_baseline.or(self.books.baseline), None);
             closing.note
         }
 
@@ -165,11 +174,18 @@ mod tests {
             let mut world = World::new();
             world.run(seed, 20, 10);
             let figures = world.books.figures;
-            assert!(figures.reconciled > ZERO && world.accounted() >= world.taken, "seed {seed}: {figures:?}");
+            assert!(
+                figures.reconciled > ZERO && world.accounted() >= world.taken,
+                "seed {seed}: {figures:?}"
+            );
             world.run(seed, 1, 0);
             let figures = world.books.figures;
             assert_eq!(figures.confirmed + figures.reconciled, world.taken, "seed {seed}");
-            assert_eq!((figures.unknown, figures.assumed, figures.unexplained), (ZERO, ZERO, ZERO), "seed {seed}");
+            assert_eq!(
+                (figures.unknown, figures.assumed, figures.unexplained),
+                (ZERO, ZERO, ZERO),
+                "seed {seed}"
+            );
         }
     }
 
@@ -211,7 +227,8 @@ mod tests {
     fn without_a_balance_aged_unknowns_are_assumed() {
         let figures = Figures { unknown: Credits::whole(9), ..Figures::default() };
         let aged = Totals { confirmed: ZERO, exposure: Credits::whole(5) };
-        let closed = Books { figures, exposure: Credits::whole(9), aged, ..Books::default() }.close(None).figures;
+        let closed =
+            Books { figures, exposure: Credits::whole(9), aged, ..Books::default() }.close(None).figures;
         assert_eq!((closed.unknown, closed.assumed), (Credits::whole(4), Credits::whole(5)));
     }
 }

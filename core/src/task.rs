@@ -106,6 +106,12 @@ pub fn check_name(what: &str, name: &str) -> Result<(), String> {
     }
 }
 
+/// A job's name from that of its series or file and a time, such as `ranks-20300412-060000` (UTC).
+pub fn timed_name(stem: &str, at: jiff::Timestamp) -> String {
+    let stem: String = stem.chars().filter(|letter| !letter.is_control()).take(MAX_NAME_BYTES / 5).collect();
+    format!("{stem}-{}", at.strftime("%Y%m%d-%H%M%S"))
+}
+
 pub fn check_payload(payload: &str) -> Result<(), String> {
     if payload.len() > MAX_PAYLOAD_BYTES {
         return Err(format!("the payload is {} bytes, over the limit of 1 MB", payload.len()));

@@ -6,6 +6,7 @@
 
 local rate, share, cut = text(), number(), flag()
 local before = refill()
+if tonumber(rate) > S.ceiling then rate = digits(S.ceiling) end -- the ceiling has just been lowered
 call('SET', PREFIX .. 'rate', rate)
 S.request_share = share
 if cut then S.cut_at, S.brake_until = now, 0 end

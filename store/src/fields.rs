@@ -40,7 +40,7 @@ macro_rules! hash {
         pub struct $name { $($(#[$inner])* pub $field: $kind,)* }
 
         impl redis::FromRedisValue for $name {
-            fn from_redis_value(value: redis::Value) -> Result<Self, redis::ParsingError> {
+            fn from_redis_value(value: redis::Value) -> std::result::Result<Self, redis::ParsingError> {
                 let mut read = Self::default();
                 for (field, text) in redis::from_redis_value::<std::collections::HashMap<String, String>>(value)? {
                     match field.as_str() {

@@ -106,14 +106,22 @@ impl Store {
         })
     }
 
-    pub(crate) async fn ask<T: FromRedisValue>(&self, command: &str, arguments: impl ToRedisArgs) -> Result<T> {
+    pub(crate) async fn ask<T: FromRedisValue>(
+        &self,
+        command: &str,
+        arguments: impl ToRedisArgs,
+    ) -> Result<T> {
         let mut cmd = redis::cmd(command);
         cmd.arg(arguments);
         Ok(self.link.query(&cmd).await?)
     }
 
     /// Reads the hash of each name in one round trip.
-    pub(crate) async fn hashes<T: FromRedisValue>(&self, names: &[String], key: fn(&Keys, &str) -> String) -> Result<Vec<T>> {
+    pub(crate) async fn hashes<T: FromRedisValue>(
+        &self,
+        names: &[String],
+        key: fn(&Keys, &str) -> String,
+    ) -> Result<Vec<T>> {
         if names.is_empty() {
             return Ok(Vec::new());
         }

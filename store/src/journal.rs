@@ -106,7 +106,12 @@ fn attempt(fields: &mut Packed) -> Option<Attempt> {
 }
 
 fn event(fields: &mut Packed) -> Option<Event> {
-    Some(Event { at: instant(fields.number()? as u64), kind: fields.text()?, job: fields.text()?, text: fields.text()? })
+    Some(Event {
+        at: instant(fields.number()? as u64),
+        kind: fields.text()?,
+        job: fields.text()?,
+        text: fields.text()?,
+    })
 }
 
 /// `None` for an entry that some other client has put in the stream.

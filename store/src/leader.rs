@@ -53,7 +53,8 @@ pub struct Leader {
 impl Store {
     pub async fn bid(&self, bid: Bid<'_>) -> Result<Election> {
         let (token, epoch) = (Uuid::new_v4().to_string(), Uuid::new_v4().to_string());
-        let script = self.script("lead").with((&token, bid.ledger, micros(bid.lease), epoch, bid.sole, bid.adopt));
+        let script =
+            self.script("lead").with((&token, bid.ledger, micros(bid.lease), epoch, bid.sole, bid.adopt));
         Ok(match script.tag().await?.as_str() {
             "leading" => Election::Leading(Leader { store: self.clone(), token }),
             "other_ledger" => Election::OtherLedger,
@@ -88,7 +89,7 @@ impl Leader {
         self.script("sweep").run().await
     }
 
-    /// Announces the alert, unless it has begun already.
+    /// Announces the alert, unless it has begun already. The empty text clears it.
     pub async fn raise(&self, name: &str, text: &str) -> Result<()> {
         self.script("alert").with((name, "", packable(text))).run().await
     }

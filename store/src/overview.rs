@@ -106,7 +106,8 @@ pub struct Counts {
 }
 
 /// As the scripts count them.
-const LATENCY_BOUNDS_MS: [&str; 12] = ["10", "25", "50", "100", "250", "500", "1000", "2500", "5000", "10000", "30000", "over"];
+const LATENCY_BOUNDS_MS: [&str; 12] =
+    ["10", "25", "50", "100", "250", "500", "1000", "2500", "5000", "10000", "30000", "over"];
 
 impl Store {
     pub async fn overview(&self) -> Result<Overview> {
@@ -126,7 +127,14 @@ impl Store {
         let State { in_flight, unadmitted, open_jobs, duplicates, .. } = state;
         Ok(Overview {
             coordinator: state.has_leader(),
-            queue: Queue { waiting: state.waiting(), in_flight, dead: state.dead(), unadmitted, open_jobs, duplicates },
+            queue: Queue {
+                waiting: state.waiting(),
+                in_flight,
+                dead: state.dead(),
+                unadmitted,
+                open_jobs,
+                duplicates,
+            },
             rate: Rate {
                 credits_per_second: state.rate,
                 ceiling: state.ceiling,
@@ -180,7 +188,10 @@ fn budget(state: &State, spending: &Spending) -> Budget {
         monthly: funds.monthly,
         spent_today: state.spent_today,
         credits_per_day: spending.per_day(state.now, state.booked),
-        days_left: state.reading().and(funds.in_account(true)).and_then(|left| spending.days_left(state.now, state.booked, left)),
+        days_left: state
+            .reading()
+            .and(funds.in_account(true))
+            .and_then(|left| spending.days_left(state.now, state.booked, left)),
     }
 }
 
@@ -190,14 +201,20 @@ fn binding(state: &State, workers: &[Worker]) -> String {
         _ if state.pause().is_some() => format!("paused: {}", state.pause().unwrap_or_default()),
         _ if state.open == 0 && state.inbox + state.starting == 0 => "nothing: no task is waiting".into(),
         _ if state.open == 0 && !state.has_leader() => "no coordinator is running".into(),
-        _ if state.open == 0 && state.metered && state.balance_at == 0 => "the balance has not been read yet".into(),
+        _ if state.open == 0 && state.metered && state.balance_at == 0 => {
+            "the balance has not been read yet".into()
+        }
         _ if workers.is_empty() => "no worker is running".into(),
         _ if workers.iter().all(|worker| !worker.problem.is_empty()) => workers[0].problem.clone(),
-        _ if state.hold_until > state.now => format!("the provider asked for a pause, of {} s more", seconds(state.hold_until)),
+        _ if state.hold_until > state.now => {
+            format!("the provider asked for a pause, of {} s more", seconds(state.hold_until))
+        }
         "credits" | "hold" if state.rate < state.ceiling => "the provider's throttling".into(),
         "credits" => "limits.credits_per_second".into(),
         "requests" if state.request_share < 1.0 => "the provider's throttling".into(),
-        "requests" if state.request_limit() == Some(state.request_rate) => "limits.requests_per_second".into(),
+        "requests" if state.request_limit() == Some(state.request_rate) => {
+            "limits.requests_per_second".into()
+        }
         "requests" => "the request limit that the provider announces".into(),
         "concurrency" => "limits.concurrency".into(),
         _ if state.short > 0 => "the budget: admitted work waits for credits".into(),

@@ -35,13 +35,23 @@ impl Tab {
 
     /// Books the last step's calls, and holds `next` for the coming one. False if that does not fit.
     pub async fn step(&mut self, trials: &[Trial], next: Credits) -> Result<bool> {
-        let mut script = self.store.script("probe").with((&self.name, self.steps + 1, next.micros(), &self.class));
+        let mut script =
+            self.store.script("probe").with((&self.name, self.steps + 1, next.micros(), &self.class));
         let is_attempt = |item: &Item| {
-            !matches!(item.outcome, Outcome::Throttled | Outcome::Unreachable | Outcome::OutOfCredits | Outcome::BadKey)
+            !matches!(
+                item.outcome,
+                Outcome::Throttled | Outcome::Unreachable | Outcome::OutOfCredits | Outcome::BadKey
+            )
         };
         for Trial { latency, http_status, item } in trials.iter().filter(|trial| is_attempt(&trial.item)) {
             let http = http_status.unwrap_or_default();
-            script.add((micros(*latency), http, item.outcome.as_str(), or_none(item.charge), request_id(item)));
+            script.add((
+                micros(*latency),
+                http,
+                item.outcome.as_str(),
+                or_none(item.charge),
+                request_id(item),
+            ));
         }
         let held = script.tag().await? == "ok";
         self.steps += 1;

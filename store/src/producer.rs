@@ -25,12 +25,25 @@ pub struct Producer {
 impl Producer {
     /// The empty name sends tasks with no job.
     pub fn new(store: &Store, job: &str) -> Self {
-        Self { store: store.clone(), inbox: store.keys().inbox(), job: job.into(), group: redis::pipe(), bytes: 0 }
+        Self {
+            store: store.clone(),
+            inbox: store.keys().inbox(),
+            job: job.into(),
+            group: redis::pipe(),
+            bytes: 0,
+        }
     }
 
     pub async fn add(&mut self, task: &Task) -> Result<()> {
         self.group.cmd("XADD").arg((&self.inbox, "*", "job", &self.job, "id", &task.id));
-        self.group.arg(("endpoint", &task.endpoint, "priority", task.priority.number(), "payload", &task.payload));
+        self.group.arg((
+            "endpoint",
+            &task.endpoint,
+            "priority",
+            task.priority.number(),
+            "payload",
+            &task.payload,
+        ));
         self.group.arg(task.tags.as_ref().map(|tags| ("tags", tags))).ignore();
         self.bytes += task.payload.len();
         if self.group.len() >= GROUP_TASKS || self.bytes >= GROUP_BYTES {

@@ -9,7 +9,8 @@ use crate::{Result, Store};
 
 /// Each script's SHA-1 and source.
 static SCRIPTS: LazyLock<HashMap<&str, (String, String)>> = LazyLock::new(|| {
-    let hashed = |(name, source): (_, String)| (name, (redis::Script::new(&source).get_hash().into(), source));
+    let hashed =
+        |(name, source): (_, String)| (name, (redis::Script::new(&source).get_hash().into(), source));
     creditfleet_lua::scripts().map(hashed).collect()
 });
 
@@ -19,7 +20,9 @@ pub enum Error {
     Redis(RedisError),
     #[error("another coordinator leads")]
     Deposed,
-    #[error("this fleet's Redis data has format version {0}, which a newer creditfleet wrote; upgrade this one")]
+    #[error(
+        "this fleet's Redis data has format version {0}, which a newer creditfleet wrote; upgrade this one"
+    )]
     NewerFormat(String),
     #[error("Redis holds {0} that cannot be read")]
     Unreadable(&'static str),

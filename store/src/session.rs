@@ -107,7 +107,8 @@ impl Session {
     /// `finished` is not empty.
     pub async fn settle(&mut self, finished: &[Finished], taking: bool) -> Result<Settled> {
         let limits = || finished.iter().filter_map(|finished| Some(finished.reply.as_ref()?.limit));
-        let announced = limits().filter_map(|limit| limit.requests_per_second).next_back().unwrap_or_default();
+        let announced =
+            limits().filter_map(|limit| limit.requests_per_second).next_back().unwrap_or_default();
         let exhausted_for = limits().filter_map(|limit| limit.exhausted_for).max().unwrap_or_default();
         let mut script = self.store.script("settle");
         script.add((&self.name, self.settlements + 1, taking, announced, micros(exhausted_for)));
@@ -125,7 +126,8 @@ impl Session {
     /// coordinator has set the fleet up.
     pub async fn renew(&self, presence: Presence<'_>, unsettled: &[u64]) -> Result<Option<Duration>> {
         let Presence { host, problem, taking, leaving } = presence;
-        let script = self.store.script("renew").with((&self.name, host, problem, taking, leaving, self.next_call));
+        let script =
+            self.store.script("renew").with((&self.name, host, problem, taking, leaving, self.next_call));
         let lease: u64 = script.with(unsettled).run().await?;
         Ok((lease > 0).then(|| Duration::from_micros(lease)))
     }
@@ -153,11 +155,14 @@ impl Bell {
 impl Call {
     fn read((number, packed): (u64, &Bytes)) -> Option<Self> {
         let mut fields = Packed(packed.clone());
-        let (_sent_at, batched, count, path) = (fields.number()?, fields.flag()?, fields.short()?, fields.text()?);
-        let mut call = Self { number, path, batched, payloads: Vec::new(), cost: Credits::ZERO, packed: packed.clone() };
+        let (_sent_at, batched, count, path) =
+            (fields.number()?, fields.flag()?, fields.short()?, fields.text()?);
+        let mut call =
+            Self { number, path, batched, payloads: Vec::new(), cost: Credits::ZERO, packed: packed.clone() };
         for _ in 0..count {
             call.cost += Credits::from_micros(fields.number()?);
-            let _lane_numbers_id_tags = (fields.bytes()?, fields.skip(TASK_NUMBERS_BYTES)?, fields.bytes()?, fields.bytes()?);
+            let _lane_numbers_id_tags =
+                (fields.bytes()?, fields.skip(TASK_NUMBERS_BYTES)?, fields.bytes()?, fields.bytes()?);
             call.payloads.push(fields.bytes()?);
         }
         Some(call)
@@ -190,7 +195,15 @@ impl Finished {
         let retry_after = micros(reply.and_then(|reply| reply.retry_after).unwrap_or_default());
         let outcome = self.outcome().map_or("unsent", Outcome::as_str);
         let whole_batch = call.batched && reply.is_some_and(|reply| matches!(reply.answer, Answer::Whole(_)));
-        script.add((call.number, &call.packed[..], micros(self.latency), http, retry_after, outcome, whole_batch));
+        script.add((
+            call.number,
+            &call.packed[..],
+            micros(self.latency),
+            http,
+            retry_after,
+            outcome,
+            whole_batch,
+        ));
 
         let count = call.payloads.len() as i64;
         for index in 0..count {
@@ -198,12 +211,19 @@ impl Finished {
                 [] => script.add((outcome, 0, "", "", "")),
                 [whole] if whole_batch => {
                     // The shares differ by a millionth at most, and add up to the charge.
-                    let share = whole.charge.map(|charge| Credits::from_micros((charge.micros() + index) / count));
+                    let share =
+                        whole.charge.map(|charge| Credits::from_micros((charge.micros() + index) / count));
                     script.add((outcome, or_none(share), request_id(whole), &whole.detail, ""));
                 }
                 items => {
                     let item = &items[index as usize];
-                    script.add((item.outcome.as_str(), or_none(item.charge), request_id(item), &item.detail, &item.body[..]));
+                    script.add((
+                        item.outcome.as_str(),
+                        or_none(item.charge),
+                        request_id(item),
+                        &item.detail,
+                        &item.body[..],
+                    ));
                 }
             }
         }

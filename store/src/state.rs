@@ -159,13 +159,17 @@ impl State {
         } else if self.empty_at > 0 {
             Some("the account is out of credits")
         } else {
-            self.results_full().then_some("the results stream is at twice results.keep, and waits for the database")
+            self.results_full()
+                .then_some("the results stream is at twice results.keep, and waits for the database")
         }
     }
 
     /// The configured or announced limit, whichever is lower.
     pub fn request_limit(&self) -> Option<f64> {
-        [self.request_rate, self.announced_rate * ANNOUNCED_SHARE].into_iter().filter(|&rate| rate > 0.0).reduce(f64::min)
+        [self.request_rate, self.announced_rate * ANNOUNCED_SHARE]
+            .into_iter()
+            .filter(|&rate| rate > 0.0)
+            .reduce(f64::min)
     }
 
     pub fn pace(&self) -> Pace {
@@ -178,8 +182,14 @@ impl State {
 
     /// The last reading of the balance.
     pub fn reading(&self) -> Option<Reading> {
-        let balance = Balance { permanent: self.permanent, expiring: self.expiring, expires_at: self.expires_at };
-        let reading = Reading { balance, booked: self.read_booked, confirmed: self.read_confirmed, unseen: self.unseen };
+        let balance =
+            Balance { permanent: self.permanent, expiring: self.expiring, expires_at: self.expires_at };
+        let reading = Reading {
+            balance,
+            booked: self.read_booked,
+            confirmed: self.read_confirmed,
+            unseen: self.unseen,
+        };
         (self.metered && self.balance_at > 0).then_some(reading)
     }
 
@@ -227,4 +237,5 @@ impl State {
 }
 
 /// In the order of their numbers in the scripts.
-pub(crate) const DISTURBANCES: [Option<Disturbance>; 3] = [None, Some(Disturbance::TopUp), Some(Disturbance::Expiry)];
+pub(crate) const DISTURBANCES: [Option<Disturbance>; 3] =
+    [None, Some(Disturbance::TopUp), Some(Disturbance::Expiry)];

@@ -1,5 +1,6 @@
 //! Verdicts on jobs, and keeping the reservations of admitted work up to date.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use creditfleet_core::Credits;
@@ -52,17 +53,14 @@ impl Leader {
 
     pub async fn lanes(&self, job: &str) -> Result<JobLanes> {
         let listed: Vec<redis::Value> = self.store.script("inspect").with(job).run().await?;
-        let mut found = JobLanes::default();
-        for lane in listed {
-            let read = |lane| {
-                let (name, count, price): (String, u64, i64) = redis::from_redis_value(lane).ok()?;
-                Some((Lane { priority: name.get(..1)?.parse().ok()?, price: Credits::from_micros(price), count }, name))
-            };
-            let (lane, name) = read(lane).ok_or(Error::Unreadable("a lane"))?;
-            found.lanes.push(lane);
-            found.names.push(name);
-        }
-        Ok(found)
+        let read = |lane| {
+            let (name, count, price): (String, u64, i64) = redis::from_redis_value(lane).ok()?;
+            let priority = name.get(..1)?.parse().ok()?;
+            Some((name, Lane { priority, price: Credits::from_micros(price), count }))
+        };
+        let by_name: Option<BTreeMap<_, _>> = listed.into_iter().map(read).collect();
+        let (names, lanes) = by_name.ok_or(Error::Unreadable("a lane"))?.into_iter().unzip();
+        Ok(JobLanes { lanes, names })
     }
 
     /// The lane of each task, in order within each priority.
@@ -79,7 +77,8 @@ impl Leader {
                 let entries = self.store.range(&key, &after, "+", count).await?;
                 let Some(last) = entries.last() else { break };
                 after = last.id.clone();
-                let places = entries.into_iter().filter_map(|mut entry| Packed(entry.fields.pop()?.into()).number());
+                let places =
+                    entries.into_iter().filter_map(|mut entry| Packed(entry.fields.pop()?.into()).number());
                 placed.extend(places.map(|place| (place, index)));
             }
         }
@@ -90,14 +89,26 @@ impl Leader {
 
     /// Carries out a decision made when the state's `repriced` was as given. `low_runs` is the series'
     /// new count, if that changes. False if the figures have moved since, so that it must be made again.
-    pub async fn admit(&self, job: &str, found: &JobLanes, decision: &Decision, repriced: u64, low_runs: Option<u64>) -> Result<bool> {
+    pub async fn admit(
+        &self,
+        job: &str,
+        found: &JobLanes,
+        decision: &Decision,
+        repriced: u64,
+        low_runs: Option<u64>,
+    ) -> Result<bool> {
         let verdict = match decision.verdict {
             Verdict::Admitted => "admitted",
             Verdict::Degraded => "degraded",
             Verdict::Refused => "budget",
         };
-        let mut script = self.script("admit").with((job, verdict, &decision.text, repriced, decision.with_expiring));
-        script.add((decision.plan.spare.micros(), low_runs.map_or(-1, |runs| runs as i64), &decision.skip_detail));
+        let mut script =
+            self.script("admit").with((job, verdict, &decision.text, repriced, decision.with_expiring));
+        script.add((
+            decision.plan.spare.micros(),
+            low_runs.map_or(-1, |runs| runs as i64),
+            &decision.skip_detail,
+        ));
         for ((name, lane), kept) in found.names.iter().zip(&found.lanes).zip(&decision.plan.kept) {
             script.add((name, lane.count - kept));
         }
@@ -107,10 +118,18 @@ impl Leader {
     /// Reserves what the job's waiting tasks cost now, as far as it can.
     pub async fn cover(&self, job: &str) -> Result<Cover> {
         loop {
-            let (again, lacking, retries_lack, capped, flexible, short_for, latest): (bool, i64, i64, _, _, _, _) =
-                self.script("cover").with(job).run().await?;
+            let (again, lacking, retries_lack, capped, flexible, short_for, latest): (
+                bool,
+                i64,
+                i64,
+                _,
+                _,
+                _,
+                _,
+            ) = self.script("cover").with(job).run().await?;
             if !again {
-                let (lacking, retries_lack) = (Credits::from_micros(lacking), Credits::from_micros(retries_lack));
+                let (lacking, retries_lack) =
+                    (Credits::from_micros(lacking), Credits::from_micros(retries_lack));
                 let short_for = Duration::from_micros(short_for);
                 return Ok(Cover { lacking, retries_lack, capped, flexible, short_for, latest });
             }
@@ -123,10 +142,17 @@ impl Leader {
     }
 
     /// Skips a job's tasks of one priority, latest first, until `wanted` is saved. Returns what was.
-    pub async fn shed(&self, job: &str, priority: Priority, wanted: Credits, retries_only: bool) -> Result<Credits> {
+    pub async fn shed(
+        &self,
+        job: &str,
+        priority: Priority,
+        wanted: Credits,
+        retries_only: bool,
+    ) -> Result<Credits> {
         let mut saved = Credits::ZERO;
         while saved < wanted {
-            let script = self.script("shed").with((job, priority.number(), (wanted - saved).micros(), retries_only));
+            let script =
+                self.script("shed").with((job, priority.number(), (wanted - saved).micros(), retries_only));
             match script.run().await? {
                 0 => break,
                 step => saved += Credits::from_micros(step),

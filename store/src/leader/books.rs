@@ -46,7 +46,12 @@ impl Leader {
         let Observed { reading: Reading { balance, booked, confirmed, unseen }, aged, .. } = *observed;
         let expires_at = balance.expires_at.map_or(0, |at| at.as_microsecond());
         let mut script = self.script("balance");
-        script.add((balance.permanent.micros(), balance.expiring.micros(), expires_at, observed.expiring_counts));
+        script.add((
+            balance.permanent.micros(),
+            balance.expiring.micros(),
+            expires_at,
+            observed.expiring_counts,
+        ));
         script.add(&[unseen, booked, confirmed, aged.confirmed, aged.exposure].map(Credits::micros));
         script.with(DISTURBANCES.iter().position(|&known| known == observed.disturbance)).run().await
     }
@@ -58,7 +63,13 @@ impl Leader {
 
     /// Closes a window that was worked out from `state`, and with it the unknown charges booked until
     /// `closed_at`. False if the books have changed under it.
-    pub async fn reconcile(&self, state: &State, closing: &Closing, closed_at: u64, window: Option<&Window>) -> Result<bool> {
+    pub async fn reconcile(
+        &self,
+        state: &State,
+        closing: &Closing,
+        closed_at: u64,
+        window: Option<&Window>,
+    ) -> Result<bool> {
         let (before, after) = (state.figures(), closing.figures);
         let changes = [
             before.unknown - after.unknown,
@@ -74,7 +85,10 @@ impl Leader {
         script.add(&changes.map(Credits::micros));
         script.add(window.and_then(|window| serde_json::to_string(window).ok()).unwrap_or_default());
         if let Some(base) = closing.new_baseline {
-            script.add((state.now, &[base.balance, base.confirmed, base.slack, base.overlap].map(Credits::micros)));
+            script.add((
+                state.now,
+                &[base.balance, base.confirmed, base.slack, base.overlap].map(Credits::micros),
+            ));
         }
         Ok(script.tag().await? == "ok")
     }

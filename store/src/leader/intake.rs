@@ -27,7 +27,17 @@ impl Leader {
             match content {
                 Content::Task { task, named, class } => {
                     let tags = task.tags.as_deref().unwrap_or_default();
-                    script.add((id, "task", job, &task.id, named, class, task.priority.number(), tags, &task.payload));
+                    script.add((
+                        id,
+                        "task",
+                        job,
+                        &task.id,
+                        named,
+                        class,
+                        task.priority.number(),
+                        tags,
+                        &task.payload,
+                    ));
                 }
                 Content::Malformed { task, named, why, counts } => {
                     let tags = task.tags.as_deref().unwrap_or_default();
@@ -37,7 +47,16 @@ impl Leader {
                 Content::Start { count, options } => {
                     let series = options.series.as_deref().unwrap_or_default();
                     let deadline = options.deadline.map_or(0, |deadline| deadline.as_microsecond());
-                    script.add((id, "start", job, count, options.policy.as_str(), series, deadline, or_none(options.max_credits)));
+                    script.add((
+                        id,
+                        "start",
+                        job,
+                        count,
+                        options.policy.as_str(),
+                        series,
+                        deadline,
+                        or_none(options.max_credits),
+                    ));
                 }
             }
         }

@@ -21,16 +21,32 @@ impl Leader {
     /// `keep_bytes` stands in for `results.keep`.
     pub async fn configure(&self, setup: &Setup, keep_bytes: u64) -> Result<()> {
         let (config, limits) = (&setup.config, &setup.config.limits);
-        let dearest = setup.catalog.iter().map(|(_, endpoint)| endpoint.price).max().unwrap_or(Credits::whole(1));
+        let dearest =
+            setup.catalog.iter().map(|(_, endpoint)| endpoint.price).max().unwrap_or(Credits::whole(1));
         let ceiling = limits.credits_per_second.to_f64();
         let mut script = self.script("configure").with((ceiling, "ceiling", ceiling));
         script.add(("burst", limits.burst.unwrap_or(dearest.scaled(limits.burst_seconds)).micros()));
         script.add(("burst_floor", if limits.burst.is_some() { 0.0 } else { BURST_FLOOR_SECONDS }));
-        script.add(("request_rate", limits.requests_per_second.unwrap_or_default(), "concurrency", limits.concurrency));
+        script.add((
+            "request_rate",
+            limits.requests_per_second.unwrap_or_default(),
+            "concurrency",
+            limits.concurrency,
+        ));
         script.add(("lease", micros(config.lease), "keep_bytes", keep_bytes));
-        script.add(("max_attempts", config.retry.max_attempts, "base_delay", micros(config.retry.base_delay)));
+        script.add((
+            "max_attempts",
+            config.retry.max_attempts,
+            "base_delay",
+            micros(config.retry.base_delay),
+        ));
         script.add(("daily", or_none(config.budget.daily), "monthly", or_none(config.budget.monthly)));
-        script.add(("low_water", config.budget.low_water.micros(), "metered", setup.profile.balance_interval().is_some()));
+        script.add((
+            "low_water",
+            config.budget.low_water.micros(),
+            "metered",
+            setup.profile.balance_interval().is_some(),
+        ));
         script.run().await
     }
 

@@ -1,0 +1,173 @@
+//! Reading the provider's balance, and pausing the fleet while the account is empty.
+
+use std::sync::atomic::Ordering;
+
+use creditfleet_core::Credits;
+use creditfleet_core::lag::{History, Reading, Totals};
+use creditfleet_core::reply::Balance;
+use creditfleet_provider::BalanceError;
+use creditfleet_store::leader::Observed;
+use creditfleet_store::state::State;
+
+use crate::Error;
+use crate::reconciliation::Windows;
+use crate::term::{Duty, Term, micros};
+
+/// The name of the alert that stands while the provider refuses the coordinator's key.
+pub const BAD_KEY_ALERT: &str = "key";
+const BALANCE_ALERT: &str = "balance";
+
+const SECOND: u64 = 1_000_000;
+const ROUTINE_US: u64 = 30 * SECOND;
+/// How often an empty account, or one that keeps refusing calls, is looked at.
+const WATCHFUL_US: u64 = 2 * SECOND;
+/// An account whose balance does not explain its refusals is tried with real calls this often.
+const TRIAL_US: u64 = 15 * SECOND;
+const SUSPECT_REFUSALS: u64 = 4;
+
+struct Reader<'a> {
+    term: &'a Term,
+    history: History,
+    windows: Windows,
+    tried_at: u64,
+    /// Failed readings in a row. `None` until the first of this term.
+    failures: Option<u64>,
+    /// The state's `refusals` and `calls` at the last reading.
+    refusals: u64,
+    calls: u64,
+}
+
+pub async fn run(term: &Term) -> Duty {
+    let mut state = term.state();
+    let history = History::new(Totals { confirmed: state.aged_confirmed, exposure: state.aged_exposure });
+    let windows = Windows::new(&state);
+    let mut reader =
+        Reader { term, history, windows, tried_at: state.balance_at, failures: None, refusals: 0, calls: 0 };
+    loop {
+        reader.step(&state).await?;
+        term.balance_tried.cancel();
+        state = term.next_tick().await;
+    }
+}
+
+impl Reader<'_> {
+    async fn step(&mut self, state: &State) -> Result<(), Error> {
+        let term = self.term;
+        self.record(state);
+        let Some(interval) = term.client.profile().balance_interval() else {
+            if state.empty_at > 0 && state.now > state.empty_at + TRIAL_US {
+                term.leader.set_empty(false).await?;
+            }
+            if self.windows.is_due(term, state) {
+                self.windows.close(term, &self.history, state.now, state, None).await?;
+            }
+            return Ok(());
+        };
+        let age = state.now.saturating_sub(self.tried_at);
+        let resting = micros(interval).max(self.failures.unwrap_or(0).min(5) * SECOND);
+        if age >= resting && self.is_due(state, age) { self.read().await } else { Ok(()) }
+    }
+
+    fn is_due(&self, state: &State, age: u64) -> bool {
+        let refused = state.refusals >= SUSPECT_REFUSALS && state.refusals != self.refusals;
+        // Calls that were open during a reading may count twice in it, until the next.
+        let gone_quiet = self.calls > 0 && state.open == 0;
+        age >= ROUTINE_US
+            || self.failures.is_some_and(|failures| failures > 0)
+            || self.term.balance_wanted.load(Ordering::Relaxed)
+            || self.windows.is_due(self.term, state)
+            || gone_quiet
+            || (age >= WATCHFUL_US && (refused || state.empty_at > 0))
+    }
+
+    fn record(&mut self, state: &State) {
+        self.history.record(
+            state.booked_at,
+            state.totals(),
+            micros(self.term.setup().config.reconcile.billing_lag),
+        );
+    }
+
+    async fn read(&mut self) -> Result<(), Error> {
+        let term = self.term;
+        let before = term.store.state().await?;
+        let read = term.client.balance().await;
+        let after = term.store.state().await?;
+        (self.tried_at, self.refusals, self.calls) = (after.now, after.refusals, before.calls + after.calls);
+        self.report(read.as_ref().err()).await?;
+        let Ok(balance) = read else { return Ok(()) };
+
+        self.record(&before);
+        let observed = self.observe(balance, &before, &after);
+        term.leader.record_balance(&observed).await?;
+        term.balance_wanted.store(false, Ordering::Relaxed);
+        if self.windows.is_due(term, &after) {
+            self.record(&after);
+            self.windows.close(term, &self.history, before.now, &after, Some(&observed)).await?;
+        }
+        self.mind_the_account(balance, &after).await?;
+        term.nudge();
+        Ok(())
+    }
+
+    /// `before` and `after` are the state on either side of the reading.
+    fn observe(&self, balance: Balance, before: &State, after: &State) -> Observed {
+        let config = &self.term.setup().config;
+        let aged = self.history.at(before.now.saturating_sub(micros(config.reconcile.billing_lag)));
+        let young = before.totals().since(&aged);
+        let mut reading =
+            Reading { balance, booked: before.booked, confirmed: before.confirmed, unseen: young };
+        let disturbance = before.reading().and_then(|last| last.disturbance(&balance, after.time()));
+        if let Some(last) = before.reading() {
+            let open = after.flying + (after.booked - before.booked).max(Credits::ZERO);
+            reading.unseen = last.carry_to(&reading, disturbance.is_some(), young, open);
+        }
+        let mut funds = after.funds();
+        funds.balance = Some(balance);
+        let done_at = after.pace().done_at(after.time(), after.reserved, after.open);
+        Observed {
+            reading,
+            expiring_counts: funds.counts_expiring(config.budget.count_expiring, done_at),
+            aged,
+            disturbance,
+        }
+    }
+
+    /// Some providers report an empty account as a throttle or a bad key, and only the balance tells.
+    async fn mind_the_account(&self, balance: Balance, state: &State) -> Result<(), Error> {
+        let enough = balance.total() >= state.refused_price && balance.total() > Credits::ZERO;
+        if state.empty_at == 0 {
+            if !enough && state.refusals >= SUSPECT_REFUSALS {
+                self.term.leader.set_empty(true).await?;
+            }
+        } else if enough {
+            let rose = state.reading().is_some_and(|last| balance.total() > last.balance.total());
+            if rose || state.now > state.empty_at + TRIAL_US {
+                self.term.leader.set_empty(false).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn report(&mut self, failure: Option<&BalanceError>) -> Result<(), Error> {
+        let leader = &self.term.leader;
+        match failure {
+            None if self.failures == Some(0) => {}
+            None => {
+                leader.clear(BAD_KEY_ALERT).await?;
+                leader.clear(BALANCE_ALERT).await?;
+            }
+            Some(BalanceError::BadKey) => {
+                leader
+                    .raise(BAD_KEY_ALERT, "The provider refuses the API key. Check CREDITFLEET_API_KEY.")
+                    .await?;
+            }
+            Some(error) if self.failures.is_some_and(|failures| failures > 0) => {
+                leader.raise(BALANCE_ALERT, &format!("New work may have to wait: {error}")).await?;
+            }
+            Some(error) => tracing::warn!("{error}"),
+        }
+        self.failures = Some(failure.map_or(0, |_| self.failures.unwrap_or(0) + 1));
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! Elections, and the opening and end of a term.
+
+use std::time::Duration;
+
+use creditfleet_store::leader::{Bid, Election, Leader};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::reload::Edits;
+use crate::term::Term;
+use crate::{
+    Coordinator, Error, admission, alerts, balance, cover, intake, ledger, notify, pulse, rate, recovery,
+    retention, schedules, settings,
+};
+
+const BIDS_A_LEASE: u32 = 8;
+const LONGEST_BETWEEN_BIDS: Duration = Duration::from_secs(1);
+/// How long a leader that is stopping may take to store and announce what has happened.
+const DRAIN: Duration = Duration::from_secs(3);
+const RESIGNING: Duration = Duration::from_secs(1);
+
+pub async fn run(coordinator: &Coordinator, edits: &Edits, shutdown: CancellationToken) -> Result<(), Error> {
+    let options = &coordinator.options;
+    let (mut said, mut has_led) = (String::new(), false);
+    let mut say = |news: String| {
+        if said != news {
+            tracing::info!("{news}");
+            said = news;
+        }
+    };
+    while !shutdown.is_cancelled() {
+        let (lease, first) = (edits.setup().config.lease, !options.ready.is_cancelled());
+        let (sole, adopt) = (options.sole && first, options.adopt_ledger && !has_led);
+        let bid = coordinator.store.bid(Bid { ledger: coordinator.ledger.id(), lease, sole, adopt });
+        let Some(election) = shutdown.run_until_cancelled(bid).await else { break };
+        let trouble = match election {
+            Ok(Election::OtherLedger) => Some(Error::OtherLedger),
+            Ok(Election::Standby) => {
+                say("standing by: another coordinator leads".into());
+                options.ready.cancel();
+                None
+            }
+            Ok(Election::Leading(leader)) => {
+                say("leading".into());
+                has_led = true;
+                let ended = serve(coordinator, edits, leader.clone(), sole, &shutdown).await;
+                let _ = timeout(RESIGNING, leader.resign()).await;
+                ended.err()
+            }
+            Err(error) => Some(error.into()),
+        };
+        match trouble {
+            Some(error) if error.is_fatal() => return Err(error),
+            Some(error) if error.is_deposed() => say("no longer leading".into()),
+            Some(error) => say(format!("{error}; trying again")),
+            None => {}
+        }
+        shutdown.run_until_cancelled(sleep(LONGEST_BETWEEN_BIDS.min(lease / BIDS_A_LEASE))).await;
+    }
+    Ok(())
+}
+
+/// Sets the fleet up. Workers send nothing on a new or wiped Redis until its books are restored.
+async fn open(coordinator: &Coordinator, edits: &Edits, leader: Leader, sole: bool) -> Result<Term, Error> {
+    let (setup, ledger, state) = (edits.setup(), &coordinator.ledger, leader.tick().await?);
+    settings::publish(&leader, &setup, state.time(), setup.config.results.keep).await?;
+    if !state.restored {
+        let month = setup.config.budget.timezone.to_datetime(state.time()).date().first_of_month();
+        leader
+            .restore(ledger.figures().await?, ledger.dead_count().await?, &ledger.spent_by_day(month).await?)
+            .await?;
+    }
+    if sole {
+        leader.recover(true).await?;
+    }
+    let state = leader.tick().await?;
+    Ok(Term::new(coordinator, leader, setup, state))
+}
+
+async fn serve(
+    coordinator: &Coordinator,
+    edits: &Edits,
+    leader: Leader,
+    sole: bool,
+    shutdown: &CancellationToken,
+) -> Result<(), Error> {
+    let Some(term) = shutdown.run_until_cancelled(open(coordinator, edits, leader, sole)).await else {
+        return Ok(());
+    };
+    let term = &term?;
+    coordinator.options.ready.cancel();
+    let stopping = async {
+        shutdown.cancelled().await;
+        let _ = timeout(DRAIN, drained(term)).await;
+    };
+    Err(tokio::select! {
+        () = stopping => return Ok(()),
+        error = term.beat() => error,
+        error = term.keep("settings", || settings::run(term, edits)) => error,
+        error = term.keep("intake", || intake::run(term)) => error,
+        error = term.keep("admission", || admission::run(term)) => error,
+        error = term.keep("reservations", || cover::run(term)) => error,
+        error = term.keep("rate", || rate::run(term)) => error,
+        error = term.keep("recovery", || recovery::workers(term)) => error,
+        error = term.keep("sweeping", || recovery::jobs(term)) => error,
+        error = term.keep("balance", || balance::run(term)) => error,
+        error = term.keep("ledger", || ledger::run(term)) => error,
+        error = term.keep("trimming", || retention::results(term)) => error,
+        error = term.keep("retention", || retention::bodies(term)) => error,
+        error = term.keep("pulse", || pulse::run(term)) => error,
+        error = term.keep("alerts", || alerts::run(term)) => error,
+        error = term.keep("log", || notify::log(term)) => error,
+        error = term.keep("webhook", || notify::webhook(term)) => error,
+        error = term.keep("schedules", || schedules::run(term)), if coordinator.options.schedules => error,
+    })
+}
+
+async fn drained(term: &Term) -> Result<(), Error> {
+    while term.store.state().await?.journal > 0 || !notify::caught_up(term).await? {
+        sleep(Duration::from_millis(20)).await;
+    }
+    Ok(())
+}

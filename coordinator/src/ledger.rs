@@ -1,0 +1,99 @@
+//! Copying the journal, and the results that it points to, into SQL.
+//!
+//! SQL stores its cursor in the same transaction as the rows, and only then is Redis told. A
+//! coordinator that dies between the two leaves entries that the next one knows to pass over.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use creditfleet_core::result::Status;
+use creditfleet_ledger::{Batch, Cursor};
+use creditfleet_store::journal::Step;
+use creditfleet_store::leader::Stored;
+use creditfleet_store::stream::{START, position};
+use tokio::time::sleep;
+
+use crate::Error;
+use crate::term::{Duty, Term};
+
+const STEPS_A_READ: usize = 64;
+const BYTES_A_BATCH: u64 = 4 << 20;
+/// Each batch costs the database a sync, so work is left to gather this long unless there is a backlog.
+const GATHER: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(1);
+const DATABASE_ALERT: &str = "database";
+
+pub async fn run(term: &Term) -> Duty {
+    loop {
+        match copy(term).await {
+            Err(Error::Ledger(error)) if !error.is_fatal() => {
+                let text = format!(
+                    "The database cannot be written, so the ledger waits in Redis and nothing is lost: {error}"
+                );
+                term.leader.raise(DATABASE_ALERT, &text).await?;
+                sleep(RETRY).await;
+            }
+            other => other?,
+        }
+    }
+}
+
+/// Returns if the cursor in SQL turns out not to be the one in hand.
+async fn copy(term: &Term) -> Result<(), Error> {
+    let (state, mut journal) = (term.store.state().await?, term.store.tail(term.store.keys().journal()));
+    let mut cursor = term.ledger.cursor(&state.epoch).await?;
+    // A ledger that has replaced another starts where that one stopped.
+    let adopted = position(&state.results_stored) > position(&cursor.results);
+    let mut results_at = if adopted { state.results_stored.clone() } else { cursor.results.clone() };
+    let (mut read_to, mut steps) = (START.to_owned(), VecDeque::new());
+    let (mut written_bytes, mut dead, mut has_written) = (state.stored_bytes, None, false);
+    loop {
+        let mut backlog = !steps.is_empty();
+        if !backlog {
+            let read = journal.read(&read_to, STEPS_A_READ).await?;
+            let Some(last) = read.last() else { continue };
+            (read_to, backlog) = (last.id.clone(), read.len() == STEPS_A_READ);
+            steps = read.into_iter().map(Step::read).collect::<Result<_, _>>()?;
+        }
+
+        let mut batch = Batch { epoch: state.epoch.clone(), from: cursor.clone(), ..Batch::default() };
+        let (full_at, mut results_to) = (written_bytes + BYTES_A_BATCH, results_at.clone());
+        let (mut journal_to, mut failed) = (String::new(), 0);
+        while written_bytes < full_at
+            && let Some(step) = steps.pop_front()
+        {
+            if position(&step.id) > position(&cursor.journal) {
+                batch.attempts.extend(step.attempts);
+                batch.events.extend(step.events);
+                batch.windows.extend(step.window);
+                results_to = step.results_to.unwrap_or(results_to);
+            }
+            (journal_to, written_bytes, failed) = (step.id, step.written_bytes, step.failed);
+        }
+        if position(&journal_to) > position(&cursor.journal) {
+            batch.results = term.store.results(&results_at, &results_to).await?;
+            dead = dead.filter(|_| {
+                !batch.results.iter().any(|result| result.status == Status::Failed || result.replay.is_some())
+            });
+            (cursor, results_at) =
+                (Cursor { journal: journal_to.clone(), results: results_to.clone() }, results_to);
+            batch.to = cursor.clone();
+            if !term.ledger.append(batch).await? {
+                return Ok(());
+            }
+            if !std::mem::replace(&mut has_written, true) {
+                term.leader.clear(DATABASE_ALERT).await?;
+            }
+        }
+        let dead = match dead {
+            Some(count) => count,
+            None => *dead.insert(term.ledger.dead_count().await?),
+        };
+        term.leader
+            .stored(Stored { journal: &journal_to, results: &results_at, written_bytes, failed, dead })
+            .await?;
+        if !backlog && steps.is_empty() {
+            sleep(GATHER).await;
+        }
+    }
+}

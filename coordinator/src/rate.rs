@@ -1,0 +1,39 @@
+//! Running the rate controller on each tick.
+
+use creditfleet_core::aimd::{Controller, Sample};
+
+use crate::term::{Duty, Term};
+
+/// A smaller change is not worth a script.
+const LEAST_CHANGE: f64 = 0.0005;
+
+pub async fn run(term: &Term) -> Duty {
+    let mut state = term.state();
+    let (mut controller, mut answered) = (Controller::new(state.rate), state.throttled_sent_at);
+    loop {
+        let sample = Sample {
+            now_us: state.now,
+            sent_credits: state.sent_credits,
+            sent_calls: state.sent_calls,
+            throttled_credits: state.throttled_credits,
+            throttled_calls: state.throttled_calls,
+            throttled_sent_at_us: state.throttled_sent_at,
+            hold_until_us: state.hold_until,
+        };
+        let allowance = controller.observe(sample, state.ceiling);
+        let cut = std::mem::replace(&mut answered, state.throttled_sent_at) < answered;
+        let moved = |new: f64, old: f64, most: f64| {
+            new != old && (new == most || (new - old).abs() > old * LEAST_CHANGE)
+        };
+        if cut
+            || moved(allowance.credits_per_second, state.rate, state.ceiling)
+            || moved(allowance.request_share, state.request_share, 1.0)
+        {
+            term.leader.pace(allowance, cut).await?;
+        }
+        if cut {
+            tracing::info!("throttled: the rate is now {:.2} credits a second", allowance.credits_per_second);
+        }
+        state = term.next_tick().await;
+    }
+}

@@ -1,0 +1,151 @@
+//! What the duties of one term share, and the heartbeat that paces them.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use creditfleet_core::config::Setup;
+use creditfleet_ledger::Ledger;
+use creditfleet_provider::Client;
+use creditfleet_store::Store;
+use creditfleet_store::leader::Leader;
+use creditfleet_store::state::State;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Coordinator, Error};
+
+const BUSY_TICK: Duration = Duration::from_millis(50);
+const IDLE_TICK: Duration = Duration::from_millis(250);
+const RETRY: Duration = Duration::from_millis(250);
+
+/// A duty goes on until it fails, and is then started again.
+pub type Duty = Result<Infallible, Error>;
+
+pub struct Term {
+    pub store: Store,
+    pub leader: Leader,
+    pub ledger: Ledger,
+    pub client: Client,
+    /// The setup whose limits and prices are in Redis.
+    pub published: watch::Sender<Arc<Setup>>,
+    pub balance_wanted: AtomicBool,
+    /// Cancelled once the balance is recent, or has at least been asked for in this term.
+    pub balance_tried: CancellationToken,
+    state: watch::Sender<Arc<State>>,
+    nudge: Notify,
+}
+
+impl Term {
+    pub fn new(coordinator: &Coordinator, leader: Leader, setup: Arc<Setup>, state: State) -> Self {
+        Self {
+            store: coordinator.store.clone(),
+            leader,
+            ledger: coordinator.ledger.clone(),
+            client: coordinator.client.clone(),
+            published: watch::Sender::new(setup),
+            balance_wanted: AtomicBool::new(false),
+            balance_tried: CancellationToken::new(),
+            state: watch::Sender::new(Arc::new(state)),
+            nudge: Notify::new(),
+        }
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        self.published.borrow().clone()
+    }
+
+    /// The fleet as of the last tick.
+    pub fn state(&self) -> Arc<State> {
+        self.state.borrow().clone()
+    }
+
+    /// Has the next tick come now.
+    pub fn nudge(&self) {
+        self.nudge.notify_one();
+    }
+
+    pub async fn next_tick(&self) -> Arc<State> {
+        self.until(|_| true).await
+    }
+
+    /// Waits for a coming tick at which `holds`. The last one may be out of date, so it does not count.
+    pub async fn until(&self, holds: impl Fn(&State) -> bool) -> Arc<State> {
+        let mut ticks = self.state.subscribe();
+        loop {
+            ticks.changed().await.expect("the term holds the sender");
+            let state = ticks.borrow_and_update().clone();
+            if holds(&state) {
+                return state;
+            }
+        }
+    }
+
+    /// Returns once the balance is fresh enough to refuse or skip on.
+    pub async fn fresh_balance(&self) {
+        self.nudge();
+        self.until(|state| {
+            self.balance_wanted.fetch_or(!state.balance_is_fresh(), Ordering::Relaxed);
+            state.balance_is_fresh()
+        })
+        .await;
+    }
+
+    /// Returns once every reservation is at the prices in force.
+    pub async fn covered(&self) {
+        self.nudge();
+        self.until(|state| state.covered == state.repriced).await;
+    }
+
+    /// Renews the leadership and shares the state, until the term is over.
+    pub async fn beat(&self) -> Error {
+        let mut cut_off = false;
+        loop {
+            match self.leader.tick().await.map_err(Error::from) {
+                Ok(state) => {
+                    if std::mem::take(&mut cut_off) {
+                        tracing::info!("Redis answers again");
+                    }
+                    self.state.send_replace(Arc::new(state));
+                }
+                Err(error) if error.is_fatal() || error.is_deposed() => return error,
+                Err(error) if !std::mem::replace(&mut cut_off, true) => {
+                    tracing::warn!("{error}; trying again")
+                }
+                Err(_) => {}
+            }
+            let period = if is_idle(&self.state()) { IDLE_TICK } else { BUSY_TICK };
+            let _ = timeout(period.min(self.setup().config.lease / 4), self.nudge.notified()).await;
+        }
+    }
+
+    /// Keeps a duty going until the term is over.
+    pub async fn keep<F: Future<Output = Duty>>(&self, name: &str, duty: impl Fn() -> F) -> Error {
+        let mut last = String::new();
+        loop {
+            let Err(error) = Box::pin(duty()).await;
+            if error.is_fatal() || error.is_deposed() {
+                return error;
+            }
+            // The heartbeat reports an outage, once for all.
+            let is_outage =
+                matches!(&error, Error::Store(creditfleet_store::Error::Redis(cause)) if cause.is_io_error());
+            if !is_outage && last != error.to_string() {
+                last = error.to_string();
+                tracing::warn!("{name}: {error}; trying again");
+            }
+            sleep(RETRY).await;
+            self.next_tick().await;
+        }
+    }
+}
+
+pub fn is_idle(state: &State) -> bool {
+    state.open + state.inbox + state.starting + state.sweeping == 0
+}
+
+pub fn micros(duration: Duration) -> u64 {
+    duration.as_micros() as u64
+}

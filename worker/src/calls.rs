@@ -1,0 +1,109 @@
+//! The calls that are open, and the replies in hand until Redis has settled them.
+
+use std::collections::{HashSet, VecDeque};
+use std::time::Duration;
+
+use creditfleet_provider::Client;
+use creditfleet_store::session::{Call, Finished};
+use tokio::task::{JoinError, JoinSet};
+use tokio::time::{Instant, timeout};
+
+/// Bounds on one settlement.
+const GROUP_TASKS: usize = 128;
+const GROUP_BYTES: usize = 2 << 20;
+/// With this many calls open, a reply waits a moment for others, to share the cost of a script.
+const GATHER_FROM_CALLS: usize = 16;
+const GATHER: Duration = Duration::from_millis(2);
+
+pub struct Calls {
+    client: Client,
+    open: JoinSet<Finished>,
+    in_hand: VecDeque<Finished>,
+    /// Stays the same until it is settled, since a repeated settlement is not read again.
+    group: Vec<Finished>,
+    unsettled: HashSet<u64>,
+}
+
+impl Calls {
+    pub fn new(client: Client) -> Self {
+        Self {
+            client,
+            open: JoinSet::new(),
+            in_hand: VecDeque::new(),
+            group: Vec::new(),
+            unsettled: HashSet::new(),
+        }
+    }
+
+    /// Makes the call, unless its grant has lapsed by the time that it would leave.
+    pub fn start(&mut self, call: Call, void_at: Instant) {
+        self.unsettled.insert(call.number);
+        let client = self.client.clone();
+        self.open.spawn(async move {
+            let began = Instant::now();
+            let reply = match call.batched {
+                _ if began >= void_at => None,
+                true => Some(Box::pin(client.call_batch(&call.path, &call.payloads)).await),
+                false => Some(client.call(&call.path, call.payloads[0].clone()).await),
+            };
+            Finished { call, latency: began.elapsed(), reply }
+        });
+    }
+
+    pub fn unsettled(&self) -> Vec<u64> {
+        self.unsettled.iter().copied().collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.unsettled.len()
+    }
+
+    /// Returns once there is something to settle. It may be dropped at any point.
+    pub async fn arrival(&mut self) {
+        if !self.in_hand.is_empty() || !self.group.is_empty() {
+            return;
+        }
+        let Some(first) = self.open.join_next().await else { return std::future::pending().await };
+        self.keep(first);
+        if self.open.len() >= GATHER_FROM_CALLS {
+            let enough = GROUP_TASKS.min(self.count() / 2);
+            let gathering = async {
+                while self.in_hand.len() < enough
+                    && let Some(next) = self.open.join_next().await
+                {
+                    self.keep(next);
+                }
+            };
+            let _ = timeout(GATHER, gathering).await;
+        }
+    }
+
+    /// The next settlement, which is empty if no reply is in hand. `note` sees each reply once.
+    pub fn group(&mut self, mut note: impl FnMut(&Finished)) -> &[Finished] {
+        while let Some(joined) = self.open.try_join_next() {
+            self.keep(joined);
+        }
+        if self.group.is_empty() {
+            let (mut tasks, mut bytes) = (0, 0);
+            while tasks < GROUP_TASKS
+                && bytes < GROUP_BYTES
+                && let Some(finished) = self.in_hand.pop_front()
+            {
+                (tasks, bytes) = (tasks + finished.call.payloads.len(), bytes + finished.bytes());
+                note(&finished);
+                self.group.push(finished);
+            }
+        }
+        &self.group
+    }
+
+    pub fn group_settled(&mut self) {
+        for finished in self.group.drain(..) {
+            self.unsettled.remove(&finished.call.number);
+        }
+    }
+
+    fn keep(&mut self, joined: Result<Finished, JoinError>) {
+        self.in_hand.push_back(joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));
+    }
+}

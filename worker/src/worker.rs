@@ -1,0 +1,214 @@
+//! The loop that talks to Redis. It sends one request at a time, and what arrives meanwhile makes the
+//! next group.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use creditfleet_provider::Client;
+use creditfleet_store::session::{Bell, Next, Presence, Session, Settled};
+use creditfleet_store::{Result, Store};
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use crate::backoff::Backoff;
+use crate::calls::Calls;
+
+const CALLS_A_CLAIM: usize = 128;
+const RENEWALS_A_LEASE: u32 = 4;
+const LONGEST_RENEWAL: Duration = Duration::from_secs(1);
+/// How soon Redis is asked again after an error, or while no coordinator has set the fleet up.
+const RETRY: Duration = Duration::from_millis(100);
+
+type Listening = Pin<Box<dyn Future<Output = (Bell, bool)> + Send>>;
+
+pub struct Worker {
+    session: Session,
+    calls: Calls,
+    backoff: Backoff,
+    host: String,
+    shutdown: CancellationToken,
+    /// `None` until a coordinator has set the fleet up.
+    lease: Option<Duration>,
+    renew_at: Instant,
+    /// What the last renewal said.
+    taking: bool,
+    claim_at: Option<Instant>,
+    /// When the claim that has had no answer yet was first sent.
+    claim_asked: Option<Instant>,
+    /// It holds its share of the slots, and leaves the bell to others.
+    full: bool,
+    bell: Option<Bell>,
+    listening: Option<Listening>,
+}
+
+impl Worker {
+    pub fn new(store: Store, client: Client, host: String, shutdown: CancellationToken) -> Self {
+        let (session, now) = (Session::new(store), Instant::now());
+        Self {
+            bell: Some(session.bell()),
+            session,
+            calls: Calls::new(client),
+            backoff: Backoff::default(),
+            host,
+            shutdown,
+            lease: None,
+            renew_at: now,
+            taking: false,
+            claim_at: Some(now),
+            claim_asked: None,
+            full: false,
+            listening: None,
+        }
+    }
+
+    pub fn unsettled(&self) -> usize {
+        self.calls.count()
+    }
+
+    pub async fn run(&mut self) -> Result<()> {
+        tracing::info!("worker {} started", self.session.name());
+        let mut cut_off = false;
+        loop {
+            let stepped = self.step().await;
+            if self.shutdown.is_cancelled() && self.calls.count() == 0 {
+                // If this fails, the lease runs out and does the same.
+                let _ = self.session.renew(Presence { leaving: true, ..Presence::default() }, &[]).await;
+                return Ok(());
+            }
+            match stepped {
+                Err(error) if error.is_fatal() => return Err(error),
+                Err(error) => {
+                    if !std::mem::replace(&mut cut_off, true) {
+                        tracing::warn!(
+                            "{error}; sending nothing new, and keeping replies until they can be settled"
+                        );
+                    }
+                    self.start_over().await;
+                }
+                Ok(()) if self.lease.is_none() => self.start_over().await,
+                Ok(()) => {
+                    if std::mem::take(&mut cut_off) {
+                        tracing::info!("Redis answers again");
+                    }
+                    self.wait().await;
+                }
+            }
+        }
+    }
+
+    async fn start_over(&mut self) {
+        sleep(RETRY).await;
+        (self.renew_at, self.claim_at) = (Instant::now(), Some(Instant::now()));
+    }
+
+    fn can_take(&self) -> bool {
+        !self.shutdown.is_cancelled() && self.backoff.resting_until().is_none()
+    }
+
+    async fn step(&mut self) -> Result<()> {
+        self.settle().await?;
+        if self.renew_at <= Instant::now() || self.taking != self.can_take() {
+            self.renew().await?;
+        }
+        let due = self.taking && self.claim_at.is_some_and(|at| at <= Instant::now());
+        match self.lease {
+            Some(lease) if due || self.claim_asked.is_some() => self.claim(lease).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        let (backoff, mut changed) = (&mut self.backoff, false);
+        let group = self.calls.group(|finished| changed |= backoff.note(finished));
+        if group.is_empty() {
+            return Ok(());
+        }
+        let taking = self.taking && !changed && !self.shutdown.is_cancelled();
+        let settled = self.session.settle(group, taking).await?;
+        match settled {
+            Settled::Unready => self.lease = None,
+            _ => self.calls.group_settled(),
+        }
+        if changed {
+            self.renew_at = Instant::now();
+        }
+        if settled == Settled::Claim || changed || self.full || !self.backoff.problem.is_empty() {
+            self.claim_at = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    async fn renew(&mut self) -> Result<()> {
+        let presence = Presence {
+            host: &self.host,
+            problem: &self.backoff.problem,
+            taking: self.can_take(),
+            leaving: false,
+        };
+        self.lease = self.session.renew(presence, &self.calls.unsettled()).await?;
+        self.taking = presence.taking;
+        self.renew_at =
+            Instant::now() + self.lease.map_or(RETRY, |lease| LONGEST_RENEWAL.min(lease / RENEWALS_A_LEASE));
+        Ok(())
+    }
+
+    async fn claim(&mut self, lease: Duration) -> Result<()> {
+        // A worker in trouble tries one call at a time.
+        let most = if self.backoff.problem.is_empty() {
+            CALLS_A_CLAIM
+        } else {
+            1usize.saturating_sub(self.calls.count())
+        };
+        let asked = *self.claim_asked.get_or_insert_with(Instant::now);
+        let (granted, next) = self.session.claim(if self.taking { most } else { 0 }).await?;
+        let void_at = if self.can_take() { asked + lease } else { asked };
+        granted.into_iter().for_each(|call| self.calls.start(call, void_at));
+
+        self.claim_asked = None;
+        self.full = next == Next::Full || (!self.backoff.problem.is_empty() && self.calls.count() > 0);
+        self.claim_at = match next {
+            Next::After(wait) if !self.full => Some(Instant::now() + wait),
+            _ => None,
+        };
+        Ok(())
+    }
+
+    async fn wait(&mut self) {
+        let next_claim = if self.taking { self.claim_at } else { self.backoff.resting_until() };
+        let wake_at = next_claim.map_or(self.renew_at, |at| at.min(self.renew_at));
+        if wake_at <= Instant::now() {
+            // Lets the calls that were just granted leave.
+            return tokio::task::yield_now().await;
+        }
+        if let Some(mut bell) = self.bell.take_if(|_| self.taking && !self.full) {
+            self.listening = Some(Box::pin(async move {
+                let heard = bell.listen().await;
+                if heard.is_err() {
+                    sleep(RETRY).await;
+                }
+                // A ring may have been lost with the connection.
+                (bell, heard.unwrap_or(true))
+            }));
+        }
+        let ring = async {
+            match &mut self.listening {
+                Some(listening) => listening.await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            () = self.calls.arrival() => {}
+            () = sleep_until(wake_at) => {}
+            () = self.shutdown.cancelled(), if self.taking => {}
+            (bell, rang) = ring => {
+                (self.bell, self.listening) = (Some(bell), None);
+                if rang && self.taking {
+                    self.claim_at = Some(Instant::now());
+                } else if rang {
+                    // A renewal passes the ring on.
+                    self.renew_at = Instant::now();
+                }
+            }
+        }
+    }
+}
