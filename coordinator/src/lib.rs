@@ -14,6 +14,7 @@
 //! | `ledger`, `retention` | from Redis into SQL, and dropping what is no longer needed |
 //! | `pulse`, `alerts`, `notify` | recent rates, what is wrong, and who is told |
 //! | `schedules` | recurring jobs |
+//! | [`web`] | the dashboard, `/metrics` and `/healthz` |
 
 mod admission;
 mod alerts;
@@ -32,6 +33,7 @@ mod retention;
 mod schedules;
 mod settings;
 mod term;
+pub mod web;
 
 use creditfleet_core::config::Setup;
 use creditfleet_files::setup::Source;
