@@ -75,6 +75,7 @@ impl Reader<'_> {
         age >= ROUTINE_US
             || self.failures.is_some_and(|failures| failures > 0)
             || self.term.balance_wanted.load(Ordering::Relaxed)
+            || state.balance_asked_at > self.tried_at
             || self.windows.is_due(self.term, state)
             || gone_quiet
             || (age >= WATCHFUL_US && (refused || state.empty_at > 0))

@@ -44,6 +44,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use balance::BAD_KEY_ALERT;
 
+/// The log target of alerts about one job.
+pub const JOB_ALERTS: &str = "creditfleet::job";
+
 pub struct Coordinator {
     pub store: Store,
     pub ledger: Ledger,

@@ -26,9 +26,9 @@ pub async fn log(term: &Term) -> Duty {
         place = last.id.clone();
         for Event { kind, job, text, .. } in read.into_iter().map(read_event) {
             match kind.as_str() {
-                "alert" if !text.starts_with("Cleared: ") => {
-                    tracing::warn!(job = Some(job).filter(|job| !job.is_empty()), "{text}")
-                }
+                "alert" if text.starts_with("Cleared: ") => tracing::info!("{text}"),
+                "alert" if job.is_empty() => tracing::warn!("{text}"),
+                "alert" => tracing::warn!(target: crate::JOB_ALERTS, job, "{text}"),
                 // The alert that follows has the same words.
                 "job_refused" => {}
                 _ => tracing::info!("{text}"),

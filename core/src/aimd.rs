@@ -5,6 +5,8 @@
 
 mod cut;
 #[cfg(test)]
+mod scenarios;
+#[cfg(test)]
 mod simulation;
 #[cfg(test)]
 mod tests;
@@ -20,6 +22,10 @@ const PROBE_SLOPE: f64 = 0.004;
 const STEEPEST_SLOPE: f64 = 0.5;
 /// A fleet that uses this share of its allowance is held back by it.
 const BUSY_SHARE: f64 = 0.75;
+/// A rate throttled while it stood still was most likely no more than this share over the limit.
+const PLATEAU_EXCESS: f64 = 0.14;
+/// A probe that gets this far above the remembered limit has found another.
+const RISEN: f64 = 1.5;
 const FORGET_SECONDS: f64 = 600.0;
 const FLOOR_CALLS_PER_SECOND: f64 = 0.2;
 /// Ten seconds of samples.
@@ -31,10 +37,10 @@ pub struct Sample {
     pub now_us: u64,
     pub sent_credits: f64,
     pub sent_calls: u64,
-    /// Throttles that a newly announced limit explains are left out, here and below.
     pub throttled_credits: f64,
     pub throttled_calls: u64,
-    /// When the latest-sent throttled call was sent; 0 if none.
+    /// When the latest-sent throttled call was sent; 0 if none. Throttles that a cut or a newly announced
+    /// limit has answered already do not move it.
     pub throttled_sent_at_us: u64,
     /// `Retry-After` holds the fleet until then.
     pub hold_until_us: u64,
@@ -95,7 +101,10 @@ impl Controller {
 
         let plan = self.cut.map(|cut| cut.plan());
         self.rate = if plan.is_some() { self.rate.min(ceiling) } else { ceiling };
-        if self.since_cut.seconds > 3.0 && !plan.as_ref().is_some_and(|plan| self.hurrying(plan)) {
+        if self.since_cut.seconds > 3.0
+            && tick.calls > 0.0
+            && !plan.as_ref().is_some_and(|plan| self.hurrying(plan))
+        {
             self.trusted = Some(self.rate);
         }
         let climbing = plan.filter(|plan| self.rate < plan.plateau.min(ceiling));
@@ -140,12 +149,16 @@ impl Controller {
         tick
     }
 
-    /// The shortest recent stretch that holds this much, or all there is.
-    fn latest(&self, seconds: f64, calls: f64) -> Span {
-        let mut span = Span::default();
+    /// The latest second or eight calls, whichever is longer. It begins with a call, since idle time before
+    /// the work arrived would hide how fast that work is sent.
+    fn latest(&self) -> Span {
+        let (mut seen, mut span) = (Span::default(), Span::default());
         for tick in &self.recent {
-            span.add(tick);
-            if span.seconds >= seconds && span.calls >= calls {
+            seen.add(tick);
+            if tick.calls > 0.0 {
+                span = seen;
+            }
+            if seen.seconds >= 1.0 && seen.calls >= 8.0 {
                 break;
             }
         }
@@ -153,22 +166,22 @@ impl Controller {
     }
 
     fn halve(&mut self, sample: Sample) {
-        let (steady, burst) = (self.latest(1.0, 8.0), self.latest(0.25, 0.0));
-        let fresh = self.cut.filter(|_| self.since_cut.seconds < 1.0);
-        let busy = steady.used(BUSY_SHARE) || fresh.is_some_and(|cut| cut.busy);
-        // Work that arrived a moment ago hardly shows in the longer average.
-        let sent = steady.per_second(steady.sent).max(burst.per_second(burst.sent));
+        let latest = self.latest();
+        let busy = latest.used(BUSY_SHARE);
         let price = sample.sent_credits / sample.sent_calls as f64;
         let floor = (FLOOR_CALLS_PER_SECOND * if price > 0.0 { price } else { 1.0 }).min(self.ceiling / 8.0);
-        let from = if busy { self.rate } else { sent.min(self.rate) }.max(2.0 * floor);
+        let from =
+            if busy { self.rate } else { latest.per_second(latest.sent).min(self.rate) }.max(2.0 * floor);
 
         // A provider that counts by the second refuses the rest of that second, which is no news of its limit.
         // Only a start far above the limit is worth a second lesson so soon.
-        let echo = fresh.is_some_and(|cut| cut.span.is_some() || self.trusted.is_some());
-        if !echo {
+        let informed = self.cut.is_some_and(|cut| cut.span.is_some() || self.trusted.is_some());
+        if !(informed && self.since_cut.seconds < 1.0) {
             self.deep_bucket |= self.cut.is_some() && self.slope == 0.0 && self.plateau_seconds > 4.0;
-            let span = self.cut.map(|cut| cut.next_span(&self.since_cut));
-            self.cut = Some(Cut { at_us: sample.now_us, from, least: from * self.proven_share(), busy, span });
+            // If the limit has risen, most of the span ran under the old one and says nothing of the new.
+            let span = self.cut.filter(|cut| from < RISEN * cut.plan().limit).map(|_| self.since_cut);
+            self.cut =
+                Some(Cut { at_us: sample.now_us, from, least: from * self.proven_share(), busy, span });
             self.since_cut = Span::default();
         }
         self.rate = from / 2.0;
@@ -181,8 +194,9 @@ impl Controller {
     fn proven_share(&self) -> f64 {
         // Rising by s a second, the rate is sqrt(2 d s) over the limit when a bucket of d seconds runs dry.
         let depth_seconds = if self.deep_bucket { 1.0 } else { 0.05 };
-        let overshoot = if self.slope > 0.0 { (2.0 * depth_seconds * self.slope).sqrt() } else { 0.14 };
-        (self.plateau_seconds / (self.plateau_seconds + 0.25)).min(1.0 / (1.0 + overshoot)).max(0.5)
+        let overshoot =
+            if self.slope > 0.0 { (2.0 * depth_seconds * self.slope).sqrt() } else { PLATEAU_EXCESS };
+        if self.plateau_seconds > 0.5 { 1.0 / (1.0 + overshoot) } else { 0.5 }
     }
 
     fn hurrying(&self, plan: &Plan) -> bool {
@@ -204,7 +218,7 @@ impl Controller {
         } else if age < plan.patience_seconds {
             // Throttles that arrive late can lower the plateau.
             self.rate = plan.plateau;
-        } else if self.rate < self.ceiling && self.latest(1.0, 8.0).used(BUSY_SHARE) {
+        } else if self.rate < self.ceiling && self.latest().used(BUSY_SHARE) {
             // A well-measured limit is approached gently. Well past it, that limit has gone.
             let first = if plan.patience_seconds > 30.0 { PROBE_SLOPE / 4.0 } else { PROBE_SLOPE };
             let doubling_seconds = if self.rate > 1.25 * plan.limit { 1.5 } else { 6.0 };

@@ -16,7 +16,7 @@ use secrecy::SecretString;
 use crate::Error;
 use crate::text::{self, unreadable};
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Where the config is.
 #[derive(Clone, Debug)]
@@ -49,10 +49,7 @@ impl Source {
     /// Reads the files afresh and applies the `CREDITFLEET_<KEY>` variables. Paths come out absolute.
     pub fn load(&self) -> Result<Setup, Error> {
         let at_fault = |cause: String| Error::in_file(&self.path, cause);
-        let variable = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
-        let mut config = Config::parse_with(&self.text()?, variable).map_err(at_fault)?;
-        self.anchor_paths(&mut config);
-
+        let mut config = self.config()?;
         let profile = self.profile(&mut config.provider)?;
         let catalog = match &config.catalog {
             Some(path) => read_catalog(path)?,
@@ -64,7 +61,17 @@ impl Source {
         Ok(Setup { config, profile, catalog, base_url })
     }
 
-    fn text(&self) -> Result<String, Error> {
+    /// The config alone, whose profile and catalog need not exist yet.
+    pub fn config(&self) -> Result<Config, Error> {
+        let variable = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+        let mut config =
+            Config::parse_with(&self.text()?, variable).map_err(|cause| Error::in_file(&self.path, cause))?;
+        self.anchor_paths(&mut config);
+        Ok(config)
+    }
+
+    /// The config file's text, which is empty if there is none.
+    pub fn text(&self) -> Result<String, Error> {
         let missing = self.may_be_missing && self.path.symlink_metadata().is_err();
         let text = if missing { String::new() } else { read(&self.path)? };
         // An editor empties or removes a file while it saves. The defaults would lift every cap.
@@ -86,7 +93,8 @@ impl Source {
         }
     }
 
-    fn profile(&self, provider: &mut String) -> Result<Profile, Error> {
+    /// The profile that `provider` names. The name is left as [`Source::load`] gives it.
+    pub fn profile(&self, provider: &mut String) -> Result<Profile, Error> {
         if let Some(profile) = Profile::builtin(&provider.to_lowercase()) {
             provider.make_ascii_lowercase();
             return Ok(profile);
@@ -100,11 +108,11 @@ impl Source {
     }
 }
 
-pub(crate) fn unknown_provider(name: &str) -> String {
+fn unknown_provider(name: &str) -> String {
     suggest::unknown("provider", name, Profile::BUILTIN.iter().copied())
 }
 
-fn read_catalog(path: &Path) -> Result<Catalog, Error> {
+pub fn read_catalog(path: &Path) -> Result<Catalog, Error> {
     match Catalog::parse(&read(path)?).map_err(|cause| Error::in_file(path, cause))? {
         catalog if catalog.is_empty() => Err(Error::in_file(path, "lists no endpoints")),
         catalog => Ok(catalog),

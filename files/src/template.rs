@@ -5,22 +5,23 @@ use creditfleet_core::config::Limits;
 use creditfleet_core::profile::Profile;
 
 use crate::Error;
-use crate::setup::unknown_provider;
 
 /// The share of a plan's limit to use, since calls that leave evenly do not arrive evenly.
 const HEADROOM: f64 = 0.95;
 /// Enough calls are let open to keep up the rate when each takes this long.
 const SLOW_CALL_SECONDS: f64 = 4.0;
 
-/// A commented config for a built-in provider. `rps` is the plan's limit in requests a second.
-pub fn config_template(provider: &str, rps: Option<f64>) -> Result<String, Error> {
-    let provider = provider.to_lowercase();
-    let profile = Profile::builtin(&provider).ok_or_else(|| Error(unknown_provider(&provider)))?;
-    let limits = rps.map_or_else(|| Ok(Limits::default()), |rps| sized(&profile, rps))?;
+/// A commented config whose `provider` names `profile`. `rps` is the plan's limit in requests a second.
+pub fn config_template(provider: &str, profile: &Profile, rps: Option<f64>) -> Result<String, Error> {
+    let provider = match Profile::BUILTIN.contains(&provider) {
+        true => provider.to_owned(),
+        false => serde_json::Value::from(provider).to_string(),
+    };
+    let limits = rps.map_or_else(|| Ok(Limits::default()), |rps| sized(profile, rps))?;
     let requests_per_second = limits.requests_per_second.map(|rate| rate.to_string()).unwrap_or_default();
     let own_api = match profile.base_url {
         Some(_) => {
-            "# base_url: http://127.0.0.1:9000   # overrides the profile's\n\
+            "# base_url: http://127.0.0.1:8900   # overrides the profile's\n\
                     # catalog: catalog.yaml             # your own prices; unset: the profile's"
         }
         None => {

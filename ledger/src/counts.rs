@@ -37,6 +37,11 @@ impl Ledger {
         Ok(self.pool.read(sql, [], Row::only).await?.pop().unwrap_or(0))
     }
 
+    pub async fn jobs_with_dead(&self) -> Result<Vec<String>, Error> {
+        let sql = "SELECT DISTINCT job FROM result_counts WHERE status = 'failed' AND tasks > 0 ORDER BY job";
+        self.pool.read(sql, [], Row::only).await
+    }
+
     /// The reasons of a job's current results, the most common first.
     pub async fn reasons(&self, job: &str) -> Result<Vec<Reason>, Error> {
         let sql = "SELECT status, reason, CAST(SUM(tasks) AS BIGINT), COALESCE(MIN(detail), '')

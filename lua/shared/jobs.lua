@@ -14,7 +14,8 @@ local function is_admitted(name) return name == '' or jobs[name].state == 'runni
 
 local function may_send(name)
   local job = jobs[name]
-  return name == '' or (job.state == 'running' and job.ending == '' and (job.deadline == 0 or now < job.deadline))
+  if name == '' then return true end
+  return job.state == 'running' and job.ending == '' and job.held == 0 and (job.deadline == 0 or now < job.deadline)
 end
 
 -- A replay runs as the job `NAME~replay-N`, and its results and charges carry NAME.

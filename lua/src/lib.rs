@@ -10,8 +10,9 @@ macro_rules! embed {
 }
 
 const SCRIPTS: &[(&str, &str)] = embed!("scripts":
-    account admit alert balance bookmark cancel catalog claim configure cover covered days inspect intake
-    lead pace pause probe reconcile recover renew resign restore settle shed snapshot stored sweep tick trim
+    account admit alert ask_balance balance bookmark cancel catalog claim configure cover covered days hold
+    inspect intake lead pace pause probe reconcile recover renew resign restore settle shed snapshot stored
+    sweep tick trim
 );
 
 const SHARED: &[(&str, &str)] = embed!("shared":

@@ -90,6 +90,11 @@ impl Store {
         }
     }
 
+    /// Has the leading coordinator read the balance as soon as the provider allows.
+    pub async fn ask_balance(&self) -> Result<()> {
+        self.script("ask_balance").run().await
+    }
+
     pub async fn pause(&self, reason: &str) -> Result<()> {
         self.script("pause").with(reason).run().await
     }

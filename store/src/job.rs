@@ -60,6 +60,8 @@ hash! {
         pub decided_entry: String,
         /// `cancelled`, `deadline` or `expired`, if it was ended early.
         pub ending: String,
+        /// Set aside by a `run` of another file.
+        pub held: bool,
         pub created_at: Option<Timestamp>,
         pub admitted_at: Option<Timestamp>,
         pub finished_at: Option<Timestamp>,
@@ -96,6 +98,25 @@ impl Job {
             deadline: self.deadline,
             max_credits: self.capped.then_some(self.max_credits),
         }
+    }
+
+    /// Where it stands, for people.
+    pub fn stage(&self) -> &str {
+        match self.state {
+            _ if self.ending == "deadline" => "past its deadline",
+            _ if !self.ending.is_empty() => &self.ending,
+            Stage::Running if self.held => "set aside",
+            stage => stage.as_str(),
+        }
+    }
+
+    /// Tasks that have ended without data.
+    pub fn unsuccessful(&self) -> u64 {
+        self.failed + self.skipped + self.rejected + self.cancelled
+    }
+
+    pub fn done(&self) -> u64 {
+        self.succeeded + self.unsuccessful()
     }
 
     pub fn reserved(&self) -> Credits {

@@ -28,7 +28,7 @@ impl Keys {
     }
 
     plain_keys!(state inbox results events journal bell jobs finished starting short workers alerts counts bookmarks);
-    named_keys!(job lane endpoint worker series);
+    named_keys!(job lane endpoint worker series file run);
 
     /// A key that never exists, for commands that are sent only to see whether they are refused.
     pub(crate) fn nothing(&self) -> String {

@@ -9,6 +9,7 @@
 //! | [`state`], [`job`] | the fleet's hash and a job's, typed |
 //! | [`overview`] | what `status` and the dashboard show |
 //! | [`producer`] | sending a job |
+//! | `submissions` | what lets a command resume a job |
 //! | [`session`] | a worker's calls |
 //! | [`leader`] | the leading coordinator's calls |
 //! | [`probe`] | booking calls that are made outside the lanes |
@@ -32,6 +33,7 @@ mod scripts;
 pub mod session;
 pub mod state;
 pub mod stream;
+mod submissions;
 
 pub use fleet::{Cancelled, Store};
 pub use scripts::Error;

@@ -84,6 +84,7 @@ hash! {
         /// The provider has a balance call.
         pub metered: bool,
         pub balance_at: u64,
+        pub balance_asked_at: u64,
         pub permanent: Credits,
         pub expiring: Credits,
         pub expires_at: Option<Timestamp>,

@@ -72,6 +72,11 @@ impl Store {
         Ok(entries(self.link().query(&cmd).await?))
     }
 
+    /// The id of a stream's oldest entry.
+    pub async fn first_id(&self, key: &str) -> Result<Option<String>> {
+        Ok(self.range(key, START, "+", 1).await?.pop().map(|entry| entry.id))
+    }
+
     /// The id of a stream's newest entry.
     pub async fn last_id(&self, key: &str) -> Result<String> {
         let newest = self.link().query(redis::cmd("XREVRANGE").arg((key, "+", "-", "COUNT", 1))).await?;

@@ -6,6 +6,8 @@
 /// The plateau as a share of a limit that is only guessed at, and of one that was measured.
 const UNDER_GUESS: f64 = 0.9;
 const UNDER_MEASURE: f64 = 0.985;
+/// A span measures the limit only if the fleet used this share of its allowance.
+const MEASURED_SHARE: f64 = 0.85;
 /// About this much of the provider's allowance goes unused while the rate climbs back from a cut.
 const DIP_SECONDS: f64 = 0.2;
 /// One throttle in 2,000 calls is 0.05%. A cut costs half a second, so a fast fleet waits longer than that.
@@ -38,7 +40,7 @@ impl Span {
 
     /// Whether this share of the allowance was used, give or take the calls being saved up for.
     pub fn used(&self, share: f64) -> bool {
-        self.sent + 2.0 * self.price() >= share * self.allowed
+        self.sent + 2.0 * self.price() > share * self.allowed
     }
 
     fn price(&self) -> f64 {
@@ -78,16 +80,9 @@ pub(super) struct Plan {
 }
 
 impl Cut {
-    /// The span that ends at the next cut. One of a few calls measures little, so it is continued.
-    pub fn next_span(&self, since: &Span) -> Span {
-        let mut span = self.span.filter(|span| span.too_short() && !span.refused()).unwrap_or_default();
-        span.add(since);
-        span
-    }
-
     pub fn plan(&self) -> Plan {
-        // A long span that was partly idle measures the work, not the limit.
-        let telling = |span: &Span| !span.refused() && !span.too_short() && (span.used(0.85) || span.seconds < 10.0);
+        // A span that was partly idle measures the work, not the limit.
+        let telling = |span: &Span| !span.refused() && !span.too_short() && span.used(MEASURED_SHARE);
         let Some(span) = self.span.filter(telling) else {
             let hurry = !self.busy || self.span.is_some_and(|span| span.refused() && span.seconds >= 1.0);
             return Plan { limit: self.from, plateau: UNDER_GUESS * self.from, patience_seconds: 0.0, hurry };
@@ -96,7 +91,7 @@ impl Cut {
         let limit = (accepted * (1.0 + DIP_SECONDS / (span.seconds + 1.0))).max(self.least).min(self.from);
         let longest = (PATIENCE_CALLS * span.price() / limit).clamp(PATIENCE_SECONDS.0, PATIENCE_SECONDS.1);
         // A span of two seconds can be a quarter out; one of ten is good to a few percent.
-        let earned = if span.used(0.85) { 2.0 * span.seconds.powi(2) } else { 0.0 };
+        let earned = 2.0 * span.seconds.powi(2) * longest / PATIENCE_SECONDS.0;
         Plan { limit, plateau: UNDER_MEASURE * limit, patience_seconds: earned.min(longest), hurry: false }
     }
 }

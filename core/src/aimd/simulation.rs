@@ -20,7 +20,7 @@ pub struct World {
     pub seconds: usize,
     pub seed: u64,
     pub limiter: Limiter,
-    /// In calls a second at the mean price, or open calls.
+    /// In calls a second at the mean price. A limit on open calls is this times the latency.
     pub limit: f64,
     /// Multiplies `limit`; at 0 every call is throttled.
     pub limit_factor: fn(f64) -> f64,
@@ -80,15 +80,15 @@ struct Provider {
 }
 
 impl Provider {
-    fn admits(&mut self, limiter: Limiter, limit: f64, relative_price: f64) -> bool {
-        let cost = match limiter {
+    fn admits(&mut self, world: &World, limit: f64, relative_price: f64) -> bool {
+        let cost = match world.limiter {
             Limiter::Credits { .. } => relative_price,
             Limiter::Requests { .. } => 1.0,
             Limiter::ClockSecond => {
                 self.counted += 1.0;
                 return self.counted <= limit;
             }
-            Limiter::OpenCalls => return (self.open as f64) < limit,
+            Limiter::OpenCalls => return (self.open as f64) < (limit * world.latency_ms / 1e3).round(),
         };
         let admitted = limit > 0.0 && self.tokens >= cost;
         self.tokens -= if admitted { cost } else { 0.0 };
@@ -129,7 +129,8 @@ impl World {
     pub fn run(&self) -> Outcome {
         let mut random = fastrand::Rng::with_seed(self.seed);
         let (mean_price, dearest) = (mean(self.prices), self.prices.iter().copied().fold(0.0, f64::max));
-        let mut outcome = Outcome { seconds: vec![Second::default(); self.seconds], mean_price, allowances: vec![] };
+        let mut outcome =
+            Outcome { seconds: vec![Second::default(); self.seconds], mean_price, allowances: vec![] };
         let mut provider = Provider { tokens: f64::MAX, second: 0, counted: 0.0, open: 0 };
         let phase_ms = random.u64(0..1000);
         let mut controller = Controller::new(self.ceiling);
@@ -146,7 +147,8 @@ impl World {
             let limit = self.limit * (self.limit_factor)(now);
             provider.pass_a_millisecond(self.limiter, limit, (ms + phase_ms) / 1000);
 
-            while let Some(&Reverse((_, sent_ms, index, throttled))) = replies.peek().filter(|r| r.0.0 <= ms) {
+            while let Some(&Reverse((_, sent_ms, index, throttled))) = replies.peek().filter(|r| r.0.0 <= ms)
+            {
                 replies.pop();
                 if !throttled {
                     provider.open -= 1;
@@ -154,17 +156,18 @@ impl World {
                 }
                 totals.throttled_calls += 1;
                 totals.throttled_credits += self.prices[index];
-                totals.throttled_sent_at_us = totals.throttled_sent_at_us.max(sent_ms * 1000);
                 if self.retry_after_ms > 0 {
                     totals.hold_until_us = (ms + self.retry_after_ms) * 1000;
                 }
                 if sent_ms > cut_at_ms {
+                    totals.throttled_sent_at_us = totals.throttled_sent_at_us.max(sent_ms * 1000);
                     (tokens, awaiting_cut) = (0.0, true);
                 }
             }
 
-            let held = awaiting_cut || totals.now_us < totals.hold_until_us;
-            if !held {
+            let holding = totals.now_us < totals.hold_until_us;
+            let held = awaiting_cut || holding;
+            if !holding {
                 let (rate, demand) = (allowance.credits_per_second, (self.demand)(now));
                 let requests = self.requests_per_second * allowance.request_share;
                 tokens = (tokens + rate / 1e3).min(self.burst.unwrap_or((3.0 * dearest).max(rate / 20.0)));
@@ -185,7 +188,7 @@ impl World {
                         (true, twenty_at_ms + 340 + 40 * nth)
                     }
                     _ => (
-                        !provider.admits(self.limiter, limit, price / mean_price),
+                        !provider.admits(self, limit, price / mean_price),
                         ms + (self.latency_ms * (0.75 + random.f64() / 2.0)) as u64,
                     ),
                 };

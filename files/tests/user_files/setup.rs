@@ -3,7 +3,6 @@ use std::fs;
 use creditfleet_core::Credits;
 use creditfleet_core::config::{Config, Limits};
 use creditfleet_core::profile::Profile;
-use creditfleet_files::config_template;
 use creditfleet_files::setup::Source;
 use tempfile::TempDir;
 
@@ -71,6 +70,10 @@ fn a_config_caught_empty_while_it_is_saved_lifts_no_cap() {
     source.load().unwrap();
     fs::write(source.path(), "").unwrap();
     assert!(source.load().unwrap_err().to_string().contains("emptied"));
+}
+
+fn config_template(provider: &str, rps: Option<f64>) -> Result<String, creditfleet_files::Error> {
+    creditfleet_files::config_template(provider, &Profile::builtin(provider).unwrap(), rps)
 }
 
 #[test]

@@ -1,0 +1,16 @@
+# The containers read this folder, and the coordinator picks up edits while it runs. The addresses
+# of Redis and Postgres, and the API key, come from docker-compose.yml and .env.
+
+fleet: default
+provider: serpbase
+
+limits:
+  credits_per_second: 5 # for the whole fleet, however many workers it has
+  concurrency: 8
+
+timeouts:
+  request: 30s # if you raise this, keep stop_grace_period in docker-compose.yml 15 s above it
+
+budget:
+  daily: 10000 # credits
+  timezone: UTC

@@ -1,0 +1,106 @@
+# A whole fleet on one host. See docs/deployment.md.
+#
+#     cp deploy/env.example .env    # and fill it in
+#     docker compose up -d --scale worker=8
+
+x-service: &service
+  restart: unless-stopped
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: json-file
+    options: { max-size: 20m, max-file: "5" }
+
+x-often: &often
+  interval: 5s
+  timeout: 5s
+  retries: 5
+  start_period: 60s
+
+x-fleet: &fleet
+  <<: *service
+  image: ${CREDITFLEET_IMAGE:-creditfleet:local}
+  cap_drop: [ALL]
+  # After SIGTERM a process has timeouts.request (30 s) and 5 s more to finish its open calls.
+  stop_grace_period: 45s
+  volumes:
+    # The folder, not the file: editors replace a file, and a mount would keep the old one.
+    - ${CONFIG_FOLDER:-./deploy/config}:/etc/creditfleet:ro
+
+x-fleet-environment: &fleet-environment
+  CREDITFLEET_API_KEY: ${CREDITFLEET_API_KEY:?set it in .env, a copy of deploy/env.example}
+  CREDITFLEET_CONFIG: /etc/creditfleet/creditfleet.yaml
+  CREDITFLEET_LOG: json
+  CREDITFLEET_REDIS: redis://:${REDIS_PASSWORD:?set it in .env, a copy of deploy/env.example}@redis:6379
+
+services:
+  redis:
+    <<: *service
+    image: ${REDIS_IMAGE:-redis:7-bookworm}
+    user: redis
+    command:
+      - redis-server
+      - --requirepass
+      - ${REDIS_PASSWORD}
+      - --appendonly
+      - "yes"
+      - --maxmemory
+      - ${REDIS_MAXMEMORY:-2gb}
+      - --maxmemory-policy
+      - noeviction
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD}
+    ports: ["127.0.0.1:${REDIS_PORT:-6379}:6379"]
+    volumes: ["redis:/data"]
+    stop_grace_period: 30s
+    healthcheck:
+      <<: *often
+      # redis-cli exits 0 on an error reply too, such as LOADING.
+      test: ["CMD-SHELL", "redis-cli ping | grep -q PONG"]
+
+  postgres:
+    <<: *service
+    image: ${POSTGRES_IMAGE:-postgres:17-bookworm}
+    user: postgres
+    environment:
+      POSTGRES_DB: creditfleet
+      POSTGRES_USER: creditfleet
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env, a copy of deploy/env.example}
+    ports: ["127.0.0.1:${POSTGRES_PORT:-5432}:5432"]
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    stop_grace_period: 30s
+    healthcheck:
+      <<: *often
+      # Over TCP, since the server that first sets up the database answers on the socket.
+      test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "creditfleet"]
+
+  coordinator:
+    <<: *fleet
+    build: .
+    command: [coordinator]
+    environment:
+      <<: *fleet-environment
+      CREDITFLEET_DASHBOARD_TOKEN: ${DASHBOARD_TOKEN:?set it in .env, a copy of deploy/env.example}
+      CREDITFLEET_DATABASE: postgres://creditfleet:${POSTGRES_PASSWORD}@postgres:5432/creditfleet
+      CREDITFLEET_LISTEN: 0.0.0.0:8080
+    ports: ["127.0.0.1:${DASHBOARD_PORT:-8080}:8080"]
+    depends_on:
+      postgres: { condition: service_healthy }
+      redis: { condition: service_healthy }
+    healthcheck:
+      <<: *often
+      test: ["CMD", "creditfleet", "health", "coordinator"]
+
+  worker:
+    <<: *fleet
+    command: [worker]
+    environment: *fleet-environment
+    depends_on:
+      coordinator: { condition: service_started } # which builds the image
+      redis: { condition: service_healthy }
+    healthcheck:
+      <<: *often
+      test: ["CMD", "creditfleet", "health", "worker"]
+
+volumes:
+  postgres:
+  redis:

@@ -1,0 +1,18 @@
+//! One file for each command, with its flags.
+
+pub mod catalog;
+pub mod check;
+pub mod control;
+pub mod dead;
+pub mod demo;
+pub mod health;
+pub mod init;
+pub mod probe;
+pub mod replay;
+pub mod report;
+pub mod results;
+pub mod run;
+pub mod sandbox;
+pub mod serve;
+pub mod status;
+pub mod submit;

@@ -1,0 +1,190 @@
+//! `catalog`: the prices in force, and updating them.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use clap::Subcommand;
+use creditfleet_core::Credits;
+use creditfleet_core::catalog::{Catalog, Endpoint};
+use creditfleet_core::config::Config;
+use creditfleet_files::setup::{MAX_FILE_BYTES, Source, read_catalog};
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::results::draft_of;
+use crate::context::Context;
+use crate::exit::{Exit, bad_input};
+use crate::output::{self, note, say, table};
+
+/// The file that `sync` makes where the config names none.
+const DEFAULT_FILE: &str = "catalog.yaml";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show the prices in force, with those learned from the provider's charges
+    #[command(after_help = "Example:\n  creditfleet catalog show --json")]
+    Show {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Replace the catalog with one from a URL or a file, and show what changes
+    #[command(after_help = "Example:\n  creditfleet catalog sync https://example.com/prices.yaml --dry-run")]
+    Sync {
+        /// An http(s) URL or a path; YAML or JSON
+        source: String,
+        /// Only show what would change
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+pub async fn run(config: &Source, command: Command) -> Result<Exit> {
+    match command {
+        Command::Show { json } => show(&Context::load(config.clone())?, json).await?,
+        Command::Sync { source, dry_run } => sync(config, &source, dry_run).await?,
+    }
+    Ok(Exit::Done)
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    endpoint: &'a str,
+    price: Credits,
+    learned_price: Option<Credits>,
+    depends_on_payload: bool,
+    batch_items: Option<u32>,
+}
+
+async fn show(context: &Context, json: bool) -> Result<()> {
+    let list = |(endpoint, entry): (_, &Endpoint)| Listing {
+        endpoint,
+        price: entry.price,
+        learned_price: None,
+        depends_on_payload: !entry.is_flat(),
+        batch_items: entry.batch.as_ref().map(|batch| batch.max_items),
+    };
+    let mut listings: Vec<_> = context.setup.catalog.iter().map(list).collect();
+    let learned = context.with_store(async |store| {
+        for listing in &mut listings {
+            listing.learned_price = store.learned_price(listing.endpoint).await?;
+        }
+        Ok(())
+    });
+    if let Err(error) = learned.await {
+        note(format!("Learned prices are left out: {error:#}"));
+    }
+    if json {
+        return Ok(output::json(&listings)?);
+    }
+    let row = |listing: &Listing| {
+        let notes = [
+            listing.learned_price.map(|_| format!("learned; the catalog says {}", listing.price)),
+            listing.depends_on_payload.then(|| "depends on the payload".into()),
+            listing.batch_items.map(|items| format!("in batches of {items}")),
+        ];
+        let notes: Vec<_> = notes.into_iter().flatten().collect();
+        [
+            listing.endpoint.into(),
+            listing.learned_price.unwrap_or(listing.price).to_string(),
+            notes.join("; "),
+        ]
+    };
+    say(table(["endpoint", ">credits", "note"], listings.iter().map(row)));
+    Ok(())
+}
+
+async fn sync(source: &Source, from: &str, dry_run: bool) -> Result<()> {
+    let mut config = source.config()?;
+    let new = match from.starts_with("http://") || from.starts_with("https://") {
+        true => download(from, &config).await?,
+        false => read_catalog(Path::new(from))?,
+    };
+    let old = match &config.catalog {
+        // A catalog that is missing or broken is one that `sync` can mend.
+        Some(path) => read_catalog(path).unwrap_or_default(),
+        None => source.profile(&mut config.provider)?.catalog().clone(),
+    };
+    let changes = changes(&old, &new);
+    if changes.is_empty() {
+        say("Nothing changes.");
+        return Ok(());
+    }
+    say(table(["endpoint", "change"], changes));
+    if dry_run {
+        return Ok(());
+    }
+    let path = config.catalog.clone().unwrap_or_else(|| source.folder().join(DEFAULT_FILE));
+    let named = config.catalog.is_none().then(|| naming_the_catalog(source, &path, from)).transpose()?;
+    replace(&path, &new.to_yaml())?;
+    say(format!("Wrote {}. A running fleet picks it up by itself.", path.display()));
+    if let Some(text) = named {
+        replace(source.path(), &text)?;
+        say(format!("Set `catalog: {DEFAULT_FILE}` in {}.", source.path().display()));
+    }
+    Ok(())
+}
+
+/// The config's text with `catalog` set to the default file, which must not be somebody else's.
+fn naming_the_catalog(source: &Source, path: &Path, from: &str) -> Result<String> {
+    let text = source.text()?;
+    let kept = text.lines().filter(|line| !line.starts_with("catalog:"));
+    let text = kept.chain([format!("catalog: {DEFAULT_FILE}\n").as_str()]).collect::<Vec<_>>().join("\n");
+    let is_anothers = path.exists() && path.canonicalize().ok() != Path::new(from).canonicalize().ok();
+    match is_anothers || Config::parse(&text).is_err() {
+        true => Err(bad_input(format!("set `catalog:` in {} to the file to write", source.path().display()))),
+        false => Ok(text),
+    }
+}
+
+fn changes(old: &Catalog, new: &Catalog) -> Vec<[String; 2]> {
+    let change = |name: &str| match (old.get(name), new.get(name)) {
+        (None, Some(new)) => Some(format!("added, at {}", new.price)),
+        (Some(_), None) => Some("removed".into()),
+        (Some(old), Some(new)) if old != new => {
+            let parts = [
+                (old.price != new.price).then(|| format!("price {} -> {}", old.price, new.price)),
+                (old.path != new.path).then(|| format!("path {} -> {}", old.path, new.path)),
+                (old.batch != new.batch).then(|| "batches".into()),
+            ];
+            let parts: Vec<_> = parts.into_iter().flatten().collect();
+            Some(if parts.is_empty() { "price rules or fields".into() } else { parts.join("; ") })
+        }
+        _ => None,
+    };
+    let names: BTreeSet<_> = old.names().chain(new.names()).collect();
+    names.into_iter().filter_map(|name| Some([name.into(), change(name)?])).collect()
+}
+
+/// The URL may hold a token, so no error repeats it.
+async fn download(url: &str, config: &Config) -> Result<Catalog> {
+    let fetched = async {
+        let http = creditfleet_provider::plain_http().timeout(config.timeouts.request).build()?;
+        let (mut reply, mut body) = (http.get(url).send().await?.error_for_status()?, Vec::new());
+        while body.len() as u64 <= MAX_FILE_BYTES
+            && let Some(chunk) = reply.chunk().await?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    };
+    let body = fetched.await.map_err(reqwest::Error::without_url).context("cannot fetch the catalog")?;
+    let mut copy = NamedTempFile::new()?;
+    copy.write_all(&body)?;
+    let place = copy.path().display().to_string();
+    read_catalog(copy.path())
+        .map_err(|error| bad_input(error.to_string().replace(&place, "the fetched catalog")))
+}
+
+/// A running coordinator never sees half a file.
+fn replace(path: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let path = path.canonicalize().unwrap_or_else(|_| path.into());
+        let mut draft = draft_of(&path)?;
+        draft.write_all(text.as_bytes())?;
+        anyhow::Ok(draft.persist(path).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,72 @@
+//! `check`: everything that a run needs, tried without spending.
+
+use anyhow::Result;
+use creditfleet_core::schedule::Schedule;
+use creditfleet_files::tasks::TaskFile;
+use creditfleet_ledger::Ledger;
+
+use crate::context::Context;
+use crate::exit::{self, Exit};
+use crate::output::{count, say};
+
+pub async fn run(context: &Context) -> Result<Exit> {
+    let endpoints = count(context.setup.catalog.names().count() as u64, "endpoint");
+    let mut exit = Exit::Done;
+    let mut line = |what: &str, found: Result<String>| match found {
+        Ok(words) => say(format!("ok       {what}: {words}")),
+        Err(error) => {
+            say(format!("FAILED   {what}: {error:#}"));
+            exit = if exit == Exit::Done { exit::of(&error) } else { exit };
+        }
+    };
+    line("config", Ok(format!("provider {}, {endpoints}", context.setup.profile.name)));
+    for (series, schedule) in &context.config().schedules {
+        line(&format!("schedule {series}"), check_schedule(context, schedule));
+    }
+    line("key", check_key(context).await);
+    line("Redis", check_redis(context).await);
+    line("database", check_database(context).await);
+    Ok(exit)
+}
+
+fn check_schedule(context: &Context, schedule: &Schedule) -> Result<String> {
+    let file = TaskFile::open(&schedule.file, &context.setup, schedule.endpoint.as_deref())?;
+    let next = schedule.next_after(jiff::Timestamp::now()).map_or("never".into(), |at| at.to_string());
+    Ok(format!("{}, next run {next}", count(file.len(), "task")))
+}
+
+async fn check_key(context: &Context) -> Result<String> {
+    let client = context.client()?;
+    if client.profile().balance_interval().is_none() {
+        return Ok("set, but not tried: this provider has no free call to try it with".into());
+    }
+    let balance = client.balance().await?;
+    let until = balance.expires_at.map(|at| format!(" on {}", at.strftime("%F"))).unwrap_or_default();
+    Ok(format!(
+        "accepted; {} permanent credits, and {} that expire{until}",
+        balance.permanent, balance.expiring
+    ))
+}
+
+async fn check_redis(context: &Context) -> Result<String> {
+    let check = async |store: &creditfleet_store::Store| {
+        let leader = if store.state().await?.has_leader() {
+            "a coordinator leads"
+        } else {
+            "no coordinator is running"
+        };
+        if context.config().redis.is_none() {
+            return Ok("none is configured, and `run` can start a private one".into());
+        }
+        for warning in store.link().warnings(&store.keys().state()).await {
+            say(format!("warning  {warning}"));
+        }
+        Ok(format!("{}; {leader}", store.link().describe()))
+    };
+    context.with_store(check).await
+}
+
+async fn check_database(context: &Context) -> Result<String> {
+    let ledger = Ledger::open(&context.config().database).await?;
+    Ok(format!("{} credits confirmed so far", ledger.figures().await?.confirmed))
+}

@@ -1,0 +1,39 @@
+//! `init`: a commented config.
+
+use std::fs;
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use creditfleet_files::config_template;
+use creditfleet_files::setup::Source;
+
+use crate::exit::{Exit, bad_input};
+use crate::output::say;
+
+#[derive(Args)]
+pub struct Flags {
+    /// serpbase, serper, serpapi, scrapingbee, firecrawl, dataforseo, plain, or the path of a profile
+    #[arg(long, value_name = "NAME", default_value = "serpbase")]
+    provider: String,
+    /// Size the limits for a plan that allows this many requests a second
+    #[arg(long, value_name = "N")]
+    rps: Option<f64>,
+    /// Replace a config that is already there
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(source: &Source, flags: Flags) -> Result<Exit> {
+    let (path, mut found) = (source.path(), flags.provider.clone());
+    let profile = source.profile(&mut found)?;
+    let provider = if found.eq_ignore_ascii_case(&flags.provider) { found } else { flags.provider };
+    let text = config_template(&provider, &profile, flags.rps)?;
+    if path.exists() && !flags.force {
+        return Err(bad_input(format!("{} is already there; --force replaces it", path.display())));
+    }
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    let fill_in = if profile.base_url.is_none() { "fill in `base_url` and `catalog`, " } else { "" };
+    say(format!("Wrote {}.", path.display()));
+    say(format!("Next: {fill_in}export CREDITFLEET_API_KEY, and run `creditfleet check`."));
+    Ok(Exit::Done)
+}

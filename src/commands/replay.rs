@@ -1,0 +1,156 @@
+//! `replay`: a job's tasks that have no data, as a further job whose results supersede theirs.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::Result;
+use clap::Args;
+use creditfleet_core::inbox::replay_name;
+use creditfleet_core::result::{Status, TaskResult};
+use creditfleet_core::task::Task;
+use creditfleet_files::tasks::{TaskFile, write_task};
+use creditfleet_ledger::{Filter, Ledger};
+use creditfleet_store::Store;
+use creditfleet_store::job::Stage;
+use tempfile::NamedTempFile;
+
+use super::results::{each, require_results};
+use super::{run, submit};
+use crate::context::Context;
+use crate::exit::{Exit, bad_input};
+use crate::host::Host;
+use crate::job::flags::Terms;
+use crate::job::{follow, send};
+use crate::output::{job_name, note, say};
+use crate::signals;
+
+#[derive(Args)]
+pub struct Flags {
+    /// The job, as `status` and `report --by job` name it
+    job: String,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+#[derive(Args)]
+pub struct Manner {
+    #[command(flatten)]
+    terms: Terms,
+    /// Follow the replay to its end. With no `redis` configured, it always runs to its end
+    #[arg(long)]
+    wait: bool,
+}
+
+pub async fn run(context: &Context, Flags { job, manner }: Flags) -> Result<Exit> {
+    let ledger = context.ledger().await?;
+    if context.with_store(async |store| Ok(store.job(&job).await?.state == Stage::Unknown)).await? {
+        require_results(&ledger, &job).await?;
+    }
+    replay(context, &ledger, Some(job), &[Status::Failed, Status::Skipped], &manner).await
+}
+
+/// Replays the tasks that ended in one of `statuses`: those of `job`, or else of each job that has dead ones.
+pub async fn replay(
+    context: &Context,
+    ledger: &Ledger,
+    job: Option<String>,
+    statuses: &[Status],
+    manner: &Manner,
+) -> Result<Exit> {
+    let replay = Replay { context, ledger, job, statuses, terms: &manner.terms };
+    if context.config().redis.is_some() {
+        let store = &context.shared_store("replay")?;
+        send::await_leader(store, manner.wait).await?;
+        let (names, exit) = replay.send(store).await?;
+        return if manner.wait { replay.see_through(store, &names, exit).await } else { Ok(exit) };
+    }
+    let interrupt = signals::shutdown()?;
+    let done = Host::run(context, &interrupt, async |host| {
+        let (names, exit) = replay.send(host.store()).await?;
+        run::work_only_on(host, &names).await?;
+        replay.see_through(host.store(), &names, exit).await
+    });
+    Ok(done.await?.unwrap_or_else(|| {
+        note("Stopped. The same command resumes the replay.");
+        Exit::Failure
+    }))
+}
+
+struct Replay<'a> {
+    context: &'a Context,
+    ledger: &'a Ledger,
+    job: Option<String>,
+    statuses: &'a [Status],
+    terms: &'a Terms,
+}
+
+impl Replay<'_> {
+    /// Returns the jobs that will run, and the exit code of the first that will not.
+    async fn send(&self, store: &Store) -> Result<(Vec<String>, Exit)> {
+        follow::stored(store).await?;
+        let jobs = match &self.job {
+            Some(job) => vec![job.clone()],
+            None => self.ledger.jobs_with_dead().await?,
+        };
+        let (mut names, mut refusal) = (Vec::new(), None);
+        if jobs.is_empty() {
+            say("No task is dead.");
+        }
+        for job in jobs {
+            // A round that has finished by now is in the ledger before its tasks are read.
+            let name = self.next_round(store, &job).await?;
+            follow::stored(store).await?;
+            let Some(file) = self.gather(&job).await? else {
+                say(format!("{} has nothing to replay.", job_name(&job)));
+                continue;
+            };
+            let options = self.terms.options(None, store.state().await?.time())?;
+            match send::announce(&send::send(store, &name, &file, &options).await?) {
+                None => names.push(name),
+                exit => refusal = refusal.or(exit),
+            }
+        }
+        Ok((names, refusal.unwrap_or(Exit::Done)))
+    }
+
+    async fn see_through(&self, store: &Store, names: &[String], mut exit: Exit) -> Result<Exit> {
+        for name in names {
+            let ended = submit::see_through(self.context, store, name).await?;
+            exit = if exit == Exit::Done { ended } else { exit };
+        }
+        Ok(exit)
+    }
+
+    /// The round that is still unfinished, so that no task is replayed twice at once, or else a new one.
+    async fn next_round(&self, store: &Store, job: &str) -> Result<String> {
+        let last = self.ledger.last_replay(job).await?;
+        let mut round = last.max(1);
+        loop {
+            let name = replay_name(job, round);
+            match store.job(&name).await?.state {
+                Stage::Finished => round += 1,
+                Stage::Unknown if round <= last => round += 1,
+                _ => return Ok(name),
+            }
+        }
+    }
+
+    async fn gather(&self, job: &str) -> Result<Option<TaskFile>> {
+        let (spool, mut is_empty) = (NamedTempFile::with_suffix(".jsonl")?, true);
+        let mut out = BufWriter::new(spool.as_file());
+        let filter = Filter { job: Some(job.into()), statuses: self.statuses.into(), ..Filter::default() };
+        each(self.ledger, &filter, |result| {
+            let known = self.context.setup.catalog.find(&result.endpoint);
+            known.map_err(|cause| bad_input(format!("task {} of {}: {cause}", result.id, job_name(job))))?;
+            is_empty = false;
+            Ok(write_task(&mut out, &task_of(result))?)
+        })
+        .await?;
+        out.flush()?;
+        Ok((!is_empty).then(|| TaskFile::open(spool.path(), &self.context.setup, None)).transpose()?)
+    }
+}
+
+pub fn task_of(result: TaskResult) -> Task {
+    let TaskResult { id, endpoint, priority, payload, tags, .. } = result;
+    Task { id, endpoint, priority, payload, tags }
+}

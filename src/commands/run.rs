@@ -1,0 +1,122 @@
+//! `run`: a job and the fleet for it, in one process.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use creditfleet_files::tasks::TaskFile;
+use creditfleet_ledger::Filter;
+use creditfleet_store::Store;
+use creditfleet_store::job::Stage;
+
+use super::results::Destination;
+use crate::context::Context;
+use crate::exit::{Exit, bad_input};
+use crate::host::Host;
+use crate::job::flags::JobFlags;
+use crate::job::{dry_run, follow, send, summary};
+use crate::output::{count, note, say};
+use crate::signals;
+
+#[derive(Args)]
+pub struct Flags {
+    #[command(flatten)]
+    job: JobFlags,
+    /// Write every result here: CSV if it ends in .csv, else JSON Lines
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Give OUT a row for each element at this JSON pointer in the body, such as /organic
+    #[arg(long, value_name = "POINTER", requires = "output")]
+    rows: Option<String>,
+    /// Accepted as in `submit`; `run` always waits
+    #[arg(long, hide = true)]
+    wait: bool,
+}
+
+pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
+    let file = flags.job.open(&context.setup)?;
+    if flags.job.dry_run {
+        return dry_run::dry_run(context, &flags.job, &file).await;
+    }
+    let input = flags.job.file.canonicalize().ok();
+    if input.is_some() && flags.output.as_ref().and_then(|out| out.canonicalize().ok()) == input {
+        return Err(bad_input("-o names the task file itself, which would be overwritten"));
+    }
+    let out =
+        flags.output.as_deref().map(|path| Destination::file(path, false, flags.rows.clone())).transpose()?;
+    let done =
+        Host::run(context, &signals::shutdown()?, async |host| work(host, &flags.job, &file, out).await)
+            .await?;
+    Ok(done.unwrap_or_else(|| {
+        note("Stopped. The same command resumes the run, and pays for no finished task again.");
+        Exit::Failure
+    }))
+}
+
+async fn work(host: &Host, flags: &JobFlags, file: &TaskFile, out: Option<Destination>) -> Result<Exit> {
+    let (store, digest) = (host.store(), file.digest());
+    send::pass_inbox(store).await?;
+    let name = match unfinished_run(store, flags, &digest).await? {
+        Some(name) => name,
+        None => send::name(store, flags, file).await?,
+    };
+    store.remember_run(&digest, &name).await?;
+    work_only_on(host, std::slice::from_ref(&name)).await?;
+
+    let options = flags.terms.options(flags.series.as_deref(), store.state().await?.time())?;
+    let before = store.job(&name).await?;
+    let job = send::send(store, &name, file, &options).await?;
+    if before.admitted_at.is_some() {
+        say(format!("Resuming job {name}: {} of {} are done.", before.done(), count(before.total, "task")));
+    } else if let Some(exit) = send::announce(&job) {
+        return Ok(exit);
+    }
+
+    let job = follow::follow(store, &name).await?;
+    follow::stored(store).await?;
+    let exit = summary::conclude(&name, &job, Some(&host.ledger)).await?;
+    match out {
+        Some(out) => {
+            out.fill(&host.ledger, &Filter { job: Some(name), bodies: true, ..Filter::default() }).await?
+        }
+        None => say(format!("`creditfleet results {name}` has the data.")),
+    }
+    store.forget_run(&digest).await?;
+    Ok(exit)
+}
+
+/// The job of an earlier run of this file whose results have not been handed over.
+async fn unfinished_run(store: &Store, flags: &JobFlags, digest: &str) -> Result<Option<String>> {
+    let earlier = store.run_of(digest).await?;
+    let Some(name) = earlier.filter(|name| flags.job.as_ref().is_none_or(|wanted| wanted == name)) else {
+        return Ok(None);
+    };
+    let job = store.job(&name).await?;
+    let is_given_up = match job.ending.as_str() {
+        "" => job.state == Stage::Unknown,
+        "deadline" => job.admitted_at.is_none(),
+        _ => true,
+    };
+    Ok((!is_given_up).then_some(name))
+}
+
+/// Starts the worker. A private fleet first sets aside what earlier runs left, so that nobody pays for it unasked.
+pub async fn work_only_on(host: &Host, names: &[String]) -> Result<()> {
+    let store = host.store();
+    if host.is_sole() {
+        send::pass_inbox(store).await?;
+        for other in store.open_jobs().await? {
+            let (job, is_aside) = (store.job(&other).await?, !names.contains(&other));
+            store.hold(&other, is_aside).await?;
+            if is_aside && job.state == Stage::Running && job.ending.is_empty() {
+                note(format!(
+                    "The unfinished job {other} is set aside, with {} credits reserved. \
+                     Run it again to resume it, or `creditfleet cancel {other}`.",
+                    job.reserved()
+                ));
+            }
+        }
+    }
+    host.start_worker();
+    Ok(())
+}

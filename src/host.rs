@@ -1,0 +1,140 @@
+//! A coordinator, a worker and the dashboard inside this process.
+
+use std::io;
+use std::net::SocketAddr;
+
+use anyhow::{Result, anyhow};
+use creditfleet_coordinator::web::{self, Site};
+use creditfleet_coordinator::{Coordinator, Options};
+use creditfleet_ledger::Ledger;
+use creditfleet_provider::Client;
+use creditfleet_store::Store;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::context::{Connection, Context};
+use crate::output::note;
+
+pub struct Host {
+    pub ledger: Ledger,
+    connection: Connection,
+    /// The worker waits for this.
+    working: CancellationToken,
+    /// Cancelled when any part has ended.
+    ended: CancellationToken,
+    /// In the order in which to stop them.
+    parts: Vec<(CancellationToken, JoinHandle<Result<()>>)>,
+}
+
+impl Host {
+    /// Runs `work` beside the parts, until it ends, one of them fails, or `interrupt` is cancelled, which
+    /// gives `None`. Open calls are then finished and booked.
+    pub async fn run<T>(
+        context: &Context,
+        interrupt: &CancellationToken,
+        work: impl AsyncFnOnce(&Host) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let client = context.client()?;
+        let connection = context.connect_to_host().await?;
+        let ledger = Ledger::open(&context.config().database).await?;
+        let (working, ended) = Default::default();
+        let mut host = Self { ledger, connection, working, ended, parts: Vec::new() };
+        let ready = host.start(context, client).await;
+        let done = tokio::select! {
+            done = async { ready.cancelled().await; work(&host).await } => done.map(Some),
+            () = host.ended.cancelled() => Err(anyhow!("a part of the fleet stopped by itself")),
+            () = interrupt.cancelled() => {
+                note("Stopping once the open calls have finished. Ctrl-C again stops at once.");
+                Ok(None)
+            }
+        };
+        host.stop().await.and(done)
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.connection.store
+    }
+
+    pub fn is_sole(&self) -> bool {
+        self.connection.is_sole()
+    }
+
+    pub fn start_worker(&self) {
+        self.working.cancel();
+    }
+
+    /// Returns a token that is cancelled once the fleet is set up.
+    async fn start(&mut self, context: &Context, client: Client) -> CancellationToken {
+        let (store, ledger, setup) = (self.store().clone(), self.ledger.clone(), context.setup.clone());
+        if !self.is_sole() {
+            warn_of_settings(&store).await;
+        }
+
+        let worker = (store.clone(), client.clone(), context.worker_options(), self.working.clone());
+        self.spawn(async move |stop| {
+            let (store, client, options, working) = worker;
+            match stop.run_until_cancelled(working.cancelled()).await {
+                Some(()) => Ok(creditfleet_worker::run(store, client, options, stop).await?),
+                None => Ok(()),
+            }
+        });
+
+        let site = Site { store: store.clone(), ledger: ledger.clone(), config: setup.config.clone() };
+        let options = Options { source: context.source.clone(), sole: self.is_sole(), ..Options::default() };
+        let ready = options.ready.clone();
+        let coordinator = Coordinator { store, ledger, client, setup, options };
+        self.spawn(async move |stop| Ok(coordinator.run(stop).await?));
+
+        match listen_nearby(site.config.listen).await {
+            Ok((listener, address)) => {
+                note(format!("Dashboard: http://{address}/"));
+                self.spawn(async move |stop| Ok(web::serve(listener, site, stop).await?));
+            }
+            Err(error) => note(format!("No dashboard: cannot listen on {}: {error}", site.config.listen)),
+        }
+        ready
+    }
+
+    fn spawn<F>(&mut self, part: impl FnOnce(CancellationToken) -> F)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let (stop, ended) = (CancellationToken::new(), self.ended.clone().drop_guard());
+        let running = part(stop.clone());
+        let task = tokio::spawn(async move {
+            let _ended = ended;
+            running.await
+        });
+        self.parts.push((stop, task));
+    }
+
+    async fn stop(self) -> Result<()> {
+        let mut outcome = Ok(());
+        for (stop, task) in self.parts {
+            stop.cancel();
+            outcome = outcome.and(task.await.unwrap_or_else(|panic| Err(panic.into())));
+        }
+        self.connection.close().await;
+        outcome
+    }
+}
+
+/// Logs what in Redis's own settings could lose data.
+pub async fn warn_of_settings(store: &Store) {
+    for warning in store.link().warnings(&store.keys().state()).await {
+        tracing::warn!("{warning}");
+    }
+}
+
+/// Listens at `address`, or on a free port of the same host if that one is taken.
+pub async fn listen_nearby(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let listener = match TcpListener::bind(address).await {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+            TcpListener::bind((address.ip(), 0)).await?
+        }
+        other => other?,
+    };
+    let address = listener.local_addr()?;
+    Ok((listener, address))
+}

@@ -1,0 +1,99 @@
+//! A job's flags, and its file.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use creditfleet_core::Credits;
+use creditfleet_core::config::Setup;
+use creditfleet_core::inbox::{JobOptions, parse_deadline, replayed_job};
+use creditfleet_core::task::{Policy, check_name};
+use creditfleet_files::tasks::TaskFile;
+use jiff::Timestamp;
+
+use crate::exit::bad_input;
+use crate::output::{count, note};
+
+/// On what terms a job is admitted.
+#[derive(Args, Clone, Debug, Default)]
+pub struct Terms {
+    /// strict: all tasks or none; degrade: as many as fit, by priority
+    #[arg(long, default_value = "strict")]
+    pub policy: Policy,
+    /// Skip what is unsent by then: a duration such as 6h, or a time such as 2030-04-12T18:00:00Z
+    #[arg(long, value_name = "WHEN", value_parser = deadline)]
+    pub deadline: Option<String>,
+    /// The most that the job may spend, retries included
+    #[arg(long, value_name = "CREDITS")]
+    pub max_credits: Option<Credits>,
+}
+
+impl Terms {
+    /// `now` is by Redis's clock, against which the deadline will be held.
+    pub fn options(&self, series: Option<&str>, now: Timestamp) -> Result<JobOptions> {
+        let deadline = self.deadline.as_deref().map(|text| parse_deadline(text, now));
+        Ok(JobOptions {
+            policy: self.policy,
+            series: series.map(String::from),
+            deadline: deadline.transpose().map_err(bad_input)?,
+            max_credits: self.max_credits,
+        })
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct JobFlags {
+    /// JSON Lines, a JSON array, CSV, TSV or a list of keywords; - reads standard input
+    pub file: PathBuf,
+    /// The endpoint of tasks that name none
+    #[arg(long)]
+    pub endpoint: Option<String>,
+    /// The job's name [default: the series or file name, and the time]
+    #[arg(long, value_name = "NAME", value_parser = job_name)]
+    pub job: Option<String>,
+    /// Names a recurring job, whose P1 tasks run every second time while credits are low
+    #[arg(long, value_name = "NAME", value_parser = series_name)]
+    pub series: Option<String>,
+    #[command(flatten)]
+    pub terms: Terms,
+    /// Show the cost, what would be skipped and the duration, and send nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+impl JobFlags {
+    /// Checks the whole file.
+    pub fn open(&self, setup: &Setup) -> Result<TaskFile> {
+        let file = TaskFile::open(&self.file, setup, self.endpoint.as_deref())?;
+        if file.duplicates() > 0 {
+            note(format!("Dropped {} whose id came earlier in the file.", count(file.duplicates(), "task")));
+        }
+        Ok(file)
+    }
+
+    /// What a job with no `--job` is named after.
+    pub fn stem(&self) -> String {
+        let of_file = self.file.file_stem().map(|stem| stem.to_string_lossy()).filter(|stem| stem != "-");
+        self.series.clone().unwrap_or_else(|| of_file.as_deref().unwrap_or("stdin").into())
+    }
+}
+
+fn deadline(text: &str) -> Result<String, String> {
+    let now = Timestamp::now();
+    match parse_deadline(text, now)? {
+        at if at <= now => Err(format!("{at:.0} has already passed")),
+        _ => Ok(text.into()),
+    }
+}
+
+fn job_name(name: &str) -> Result<String, String> {
+    check_name("job", name)?;
+    match replayed_job(name) {
+        Some(_) => Err("names that end in ~replay-N are kept for `creditfleet replay`".into()),
+        None => Ok(name.into()),
+    }
+}
+
+fn series_name(name: &str) -> Result<String, String> {
+    check_name("series", name).map(|()| name.into())
+}

@@ -1,0 +1,156 @@
+//! Naming a job, sending it, and waiting for its verdict.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use creditfleet_coordinator::BAD_KEY_ALERT;
+use creditfleet_core::inbox::JobOptions;
+use creditfleet_core::task::timed_name;
+use creditfleet_files::tasks::TaskFile;
+use creditfleet_store::Store;
+use creditfleet_store::job::{Job, Stage};
+use creditfleet_store::producer::Producer;
+use creditfleet_store::stream::position;
+
+use super::flags::JobFlags;
+use super::poll;
+use crate::exit::{Exit, bad_input};
+use crate::output::{count, note, say};
+
+/// How long a wait may last before the user is told why.
+const SILENT_WAIT: Duration = Duration::from_secs(3);
+/// How long a coordinator that is just starting is given.
+const LEADER_WAIT: Duration = Duration::from_secs(5);
+
+/// Waits for a coordinator to lead: for ever if `patient`, else for a few seconds.
+pub async fn await_leader(store: &Store, patient: bool) -> Result<()> {
+    let (began, mut told) = (Instant::now(), false);
+    poll(async || {
+        let state = store.state().await?;
+        if state.has_leader() {
+            return Ok(Some(()));
+        }
+        if !patient && began.elapsed() > LEADER_WAIT {
+            bail!("no coordinator leads this fleet, so nothing was sent. Start `creditfleet coordinator`");
+        }
+        if began.elapsed() > SILENT_WAIT && patient && !std::mem::replace(&mut told, true) {
+            note("Waiting for a coordinator.");
+        }
+        Ok(None)
+    })
+    .await
+}
+
+/// The name of `--job`, unless that job has finished, or else one that nobody else has.
+pub async fn name(store: &Store, flags: &JobFlags, file: &TaskFile) -> Result<String> {
+    if let Some(name) = &flags.job {
+        if store.job(name).await?.state == Stage::Finished {
+            return Err(bad_input(format!(
+                "job {name} has finished. Choose another name, or see `creditfleet results` and `creditfleet replay`"
+            )));
+        }
+        return Ok(name.clone());
+    }
+    let timed = timed_name(&flags.stem(), store.state().await?.time());
+    let mut name = timed.clone();
+    for number in 2.. {
+        if store.job(&name).await?.state == Stage::Unknown
+            && store.claim_job(&name, &file.digest()).await?.is_none()
+        {
+            break;
+        }
+        name = format!("{timed}-{number}");
+    }
+    Ok(name)
+}
+
+/// Sends whatever the job still lacks, of tasks and a start, and returns it once it has its verdict.
+pub async fn send(store: &Store, name: &str, file: &TaskFile, options: &JobOptions) -> Result<Job> {
+    let (mut job, digest) = (store.job(name).await?, file.digest());
+    let earlier = store.claim_job(name, &digest).await?;
+    let mut is_ours = earlier.as_ref().is_none_or(|earlier| *earlier == digest);
+    if job.state == Stage::Unknown && !is_ours {
+        // The other file's tasks may be in the inbox yet.
+        pass_inbox(store).await?;
+        job = store.job(name).await?;
+        is_ours = job.state == Stage::Unknown;
+        if is_ours {
+            store.reclaim_job(name, &digest).await?;
+        }
+    }
+    if job.state != Stage::Unknown && earlier.is_none() {
+        // Another client sent this job's tasks.
+        store.reclaim_job(name, "").await?;
+        is_ours = false;
+    }
+    if !is_ours {
+        note(format!("Job {name} already has its tasks, from elsewhere. None were added from this file."));
+    }
+
+    let mut producer = Producer::new(store, name);
+    let total = match job.state {
+        Stage::Starting | Stage::Running | Stage::Finished => return verdict(store, name, None).await,
+        Stage::Refused if job.verdict != "count" => job.total,
+        _ if is_ours => {
+            for task in file.tasks()? {
+                producer.add(&task?).await?;
+            }
+            file.len()
+        }
+        _ => file.len(),
+    };
+    let entry = producer.start(total, options).await?;
+    verdict(store, name, Some(&entry)).await
+}
+
+/// Waits until the coordinator has taken what the inbox holds now.
+pub async fn pass_inbox(store: &Store) -> Result<()> {
+    let last = position(&store.last_id(&store.keys().inbox()).await?);
+    poll(async || {
+        let first = store.first_id(&store.keys().inbox()).await?;
+        Ok(first.is_none_or(|first| position(&first) > last).then_some(()))
+    })
+    .await
+}
+
+async fn verdict(store: &Store, name: &str, entry: Option<&str>) -> Result<Job> {
+    let (began, mut told) = (Instant::now(), String::new());
+    poll(async || {
+        let job = store.job(name).await?;
+        let is_answered = entry.is_none_or(|entry| position(&job.decided_entry) >= position(entry));
+        if is_answered && job.state != Stage::Starting {
+            return Ok(Some(job));
+        }
+        if let Some(problem) = store.alerts().await?.get(BAD_KEY_ALERT) {
+            bail!("{problem} Job {name} waits, with {} unsent", count(job.total, "task"));
+        }
+        if began.elapsed() > SILENT_WAIT {
+            let overview = store.overview().await?;
+            let inbox = overview.state.inbox;
+            if inbox == 0 && store.job(name).await?.state == Stage::Unknown {
+                bail!("Redis has lost job {name} before its admission. Nothing was spent; send it again");
+            }
+            let why = match overview.alerts.first() {
+                _ if !overview.coordinator => "no coordinator is running",
+                Some(alert) if overview.state.metered && overview.state.balance_at == 0 => alert,
+                _ => return Ok(None),
+            };
+            if told != why {
+                told = why.into();
+                note(format!("Job {name} waits for its verdict: {why}"));
+            }
+        }
+        Ok(None)
+    })
+    .await
+}
+
+/// Prints the verdict. Returns the exit code if the job will not run.
+pub fn announce(job: &Job) -> Option<Exit> {
+    say(&job.verdict_text);
+    match (job.state, job.verdict.as_str()) {
+        (Stage::Refused, "budget") => Some(Exit::Refused),
+        (Stage::Refused, "count" | "malformed") => Some(Exit::BadInput),
+        _ => None,
+    }
+}

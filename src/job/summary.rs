@@ -1,0 +1,69 @@
+//! How a job ended.
+
+use anyhow::Result;
+use creditfleet_core::inbox::replayed_job;
+use creditfleet_core::suggest::excerpt;
+use creditfleet_ledger::{EndpointSummary, Ledger};
+use creditfleet_store::job::Job;
+
+use crate::exit::Exit;
+use crate::output::{count, job_name, say, table};
+
+/// Prints a finished job, by endpoint if the ledger is at hand.
+pub async fn conclude(name: &str, job: &Job, ledger: Option<&Ledger>) -> Result<Exit> {
+    let original = replayed_job(name).unwrap_or(name);
+    if let Some(ledger) = ledger {
+        if original != name {
+            say(format!("With this replay, {} stands at:", job_name(original)));
+        }
+        by_endpoint(ledger, original).await?;
+    }
+    say(format!("Job {name} finished: {}.", outcome(job)));
+    if job.failed + job.skipped > 0 && !original.is_empty() {
+        say(format!("`creditfleet replay {original}` runs the failed and skipped tasks again."));
+    }
+    Ok(if job.unsuccessful() > 0 { Exit::Incomplete } else { Exit::Done })
+}
+
+/// The counts and the charges so far, as a phrase.
+pub fn outcome(job: &Job) -> String {
+    let others = [
+        (job.failed, "failed"),
+        (job.skipped, "skipped"),
+        (job.rejected, "rejected"),
+        (job.cancelled, "cancelled"),
+    ];
+    let others = others.iter().filter(|(tasks, _)| *tasks > 0).map(|(tasks, how)| format!(", {tasks} {how}"));
+    format!(
+        "{} of {} succeeded{}; {} credits confirmed, {} unknown",
+        job.succeeded,
+        count(job.total, "task"),
+        others.collect::<String>(),
+        job.confirmed,
+        job.unknown
+    )
+}
+
+/// Prints the job's results and charges by endpoint, and why tasks have no data.
+pub async fn by_endpoint(ledger: &Ledger, job: &str) -> Result<()> {
+    let row = |summary: EndpointSummary| {
+        [
+            excerpt(&summary.endpoint).to_string(),
+            summary.succeeded.to_string(),
+            summary.failed.to_string(),
+            summary.skipped.to_string(),
+            (summary.rejected + summary.cancelled).to_string(),
+            summary.confirmed.to_string(),
+            summary.unknown.to_string(),
+        ]
+    };
+    let rows = ledger.summary(job).await?;
+    if !rows.is_empty() {
+        let titles = ["endpoint", ">succeeded", ">failed", ">skipped", ">other", ">credits", ">unknown"];
+        say(table(titles, rows.into_iter().map(row)));
+    }
+    for why in ledger.reasons(job).await? {
+        say(format!("{} {} ({}): {}", count(why.count, "task"), why.status.as_str(), why.reason, why.detail));
+    }
+    Ok(())
+}
