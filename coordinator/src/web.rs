@@ -3,10 +3,13 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `access` | who may look |
+//! | `dashboard`, `trend` | the page, and its chart of the rate |
 //! | `metrics` | the fleet for Prometheus |
 
 mod access;
+mod dashboard;
 mod metrics;
+mod trend;
 
 use std::io;
 use std::sync::Arc;
@@ -24,6 +27,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use access::Gate;
+use trend::Trend;
 
 /// How long a request waits for Redis or the database.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -39,11 +43,15 @@ pub struct Site {
 /// Serves until `shutdown`, through any outage of Redis or the database.
 pub async fn serve(listener: TcpListener, site: Site, shutdown: CancellationToken) -> io::Result<()> {
     let gate = Gate::new(site.config.dashboard_token.clone(), listener.local_addr()?);
+    let (site, trend) = (Arc::new(site), Arc::new(Trend::default()));
     let routes = Router::new()
+        .route("/", get(dashboard::page).with_state((site.clone(), trend.clone())))
+        .route("/dashboard.css", get(dashboard::style))
+        .route("/dashboard.js", get(dashboard::script))
         .route("/metrics", get(metrics::serve))
         .layer(middleware::from_fn_with_state(Arc::new(gate), access::guard))
         .route("/healthz", get(health))
-        .with_state(Arc::new(site));
+        .with_state(site.clone());
     let grace_is_over = async {
         shutdown.cancelled().await;
         sleep(GRACE).await;
@@ -51,6 +59,7 @@ pub async fn serve(listener: TcpListener, site: Site, shutdown: CancellationToke
     tokio::select! {
         done = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned()) => done,
         () = grace_is_over => Ok(()),
+        never = trend.follow(&site.store) => match never {},
     }
 }
 
