@@ -132,7 +132,7 @@ async fn read_books(
 
 impl Page<'_> {
     fn time(&self, at: &Timestamp) -> String {
-        jiff::Zoned::new(*at, self.zone.clone()).strftime("%b %-d, %H:%M:%S %Z").to_string()
+        self.zone.to_datetime(*at).strftime("%b %-d, %H:%M:%S").to_string()
     }
 
     /// Spending counts from the start of the shortest period that has a cap.
