@@ -1,0 +1,11 @@
+//! The binary as users run it, against real servers and the sandbox.
+
+mod budgets;
+mod commands;
+mod dashboard;
+mod examples;
+mod faults;
+mod runs;
+mod support;
+mod topologies;
+mod watching;
