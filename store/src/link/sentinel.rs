@@ -1,7 +1,8 @@
 //! Follows the primary through failovers.
 //!
 //! A deposed primary may go on accepting writes for many seconds, and all of them are lost. So
-//! every Sentinel is watched, and the one with the highest configuration epoch is believed.
+//! every Sentinel is watched, and the one with the highest configuration epoch is believed. While a
+//! replica is being promoted there is no primary at all.
 
 use std::collections::HashMap;
 use std::io;
@@ -25,14 +26,17 @@ const ASK_EVERY: Duration = Duration::from_secs(1);
 const RETRY_EVERY: Duration = Duration::from_millis(200);
 /// A silent Sentinel's last word counts for this long, so that it cannot outvote the rest for ever.
 const BELIEVE_FOR: Duration = Duration::from_secs(30);
-/// The Sentinel that leads a failover announces the first, and the others the second.
-const ANNOUNCEMENTS: [&str; 2] = ["+promoted-slave", "+switch-master"];
+/// The Sentinel that leads a failover announces the first two, and the others the last.
+const ANNOUNCEMENTS: [&str; 3] = ["+failover-state-select-slave", "+promoted-slave", "+switch-master"];
+/// The states of a failover in which the old primary is still named but its writes may be lost.
+const PROMOTING: [&str; 3] = ["select_slave", "send_slaveof_noone", "wait_promotion"];
 
 type HostAndPort = (String, u16);
 
 #[derive(Clone, PartialEq)]
 enum Verdict {
     Pending,
+    Promoting,
     Primary(HostAndPort),
     Unknown(String),
 }
@@ -63,10 +67,11 @@ impl Watch {
         Watch { verdict, _tasks: tasks }
     }
 
-    /// The present primary, once every Sentinel has had its chance to answer.
+    /// The present primary, once every Sentinel has had its chance to answer and no promotion is under way.
     pub async fn reign(&self) -> RedisResult<Reign> {
         let mut verdict = self.verdict.clone();
-        let reached = verdict.wait_for(|verdict| *verdict != Verdict::Pending).await.map(|v| v.clone());
+        let reached = verdict.wait_for(|verdict| !matches!(verdict, Verdict::Pending | Verdict::Promoting));
+        let reached = reached.await.map(|verdict| verdict.clone());
         match reached {
             Ok(Verdict::Primary(primary)) => Ok(Reign { primary, verdict }),
             Ok(Verdict::Unknown(why)) => Err(lost(format!("no Sentinel names a primary ({why})"))),
@@ -88,7 +93,7 @@ impl Reign {
 
     pub async fn ended(&self) -> RedisError {
         let _ = self.verdict.clone().wait_for(|verdict| self.is_ended_by(verdict)).await;
-        lost("the Sentinels have chosen another primary".to_owned())
+        lost("the Sentinels are moving to another primary".to_owned())
     }
 
     fn is_ended_by(&self, verdict: &Verdict) -> bool {
@@ -103,6 +108,7 @@ fn lost(why: String) -> RedisError {
 #[derive(Clone)]
 struct View {
     epoch: u64,
+    is_promoting: bool,
     primary: HostAndPort,
     heard_at: Instant,
 }
@@ -125,7 +131,8 @@ impl Tally {
         let reports = || self.views.iter().flatten();
         let fresh = reports().flatten().filter(|view| view.heard_at.elapsed() < BELIEVE_FOR);
         let before = self.publisher.borrow().clone();
-        let now = match (fresh.max_by_key(|view| view.epoch), &before) {
+        let now = match (fresh.max_by_key(|view| (view.epoch, view.is_promoting)), &before) {
+            (Some(view), _) if view.is_promoting => Verdict::Promoting,
             (Some(view), _) => Verdict::Primary(view.primary.clone()),
             // With no Sentinel in reach, the last known primary is still the best guess.
             (None, Verdict::Primary(_)) => return,
@@ -135,8 +142,8 @@ impl Tally {
             }
         };
         if now != before {
-            if let (Verdict::Primary(_), Verdict::Primary((host, port))) = (&before, &now) {
-                tracing::warn!("Redis failed over to {host}:{port}");
+            if let (Verdict::Primary((host, port)), false) = (&now, before == Verdict::Pending) {
+                tracing::warn!("Redis's primary is now {host}:{port}");
             }
             self.publisher.send_replace(now);
         }
@@ -183,7 +190,10 @@ impl Watcher {
             let (mut facts, primary): (HashMap<String, Value>, HostAndPort) =
                 within(SENTINEL_TIMEOUT, "reply", question.query_async(&mut wire)).await?;
             let epoch = redis::from_redis_value(facts.remove("config-epoch").unwrap_or(Value::Nil))?;
-            self.report(Ok(View { epoch, primary, heard_at: Instant::now() }));
+            let state: Option<String> =
+                redis::from_redis_value(facts.remove("failover-state").unwrap_or(Value::Nil))?;
+            let is_promoting = state.is_some_and(|state| PROMOTING.contains(&state.as_str()));
+            self.report(Ok(View { epoch, is_promoting, primary, heard_at: Instant::now() }));
             if let Ok(None) = timeout(pause, announcements.recv()).await {
                 return Ok(());
             }

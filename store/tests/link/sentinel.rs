@@ -20,7 +20,11 @@ async fn every_connection_leaves_an_old_primary_that_still_accepts_writes() {
         let (read, long) = (command("BLPOP list 0"), Duration::from_secs(600));
         let cut_short = blocking.query::<()>(&read, long).await.unwrap_err();
         assert!(cut_short.to_string().contains("another primary"), "{cut_short}");
-        blocking.query::<Vec<String>>(&read, long).await.unwrap()
+        loop {
+            if let Ok(item) = blocking.query::<Vec<String>>(&read, long).await {
+                break item;
+            }
+        }
     });
     eventually("the read to block", async || has_blocked_client(old)).await;
 

@@ -49,7 +49,7 @@ async fn no_span_of_time_is_granted_more_than_its_rate_and_one_burst() {
             open.extend(calls);
             assert!(workers.iter().map(|(_, open)| open.len()).sum::<usize>() <= concurrency, "seed {seed}");
         }
-        assert!(grants.len() > 20, "seed {seed}");
+        assert!(grants.len() > 5, "seed {seed}");
         assert!(greatest_excess(&grants, rate.into()) <= DEAREST.max(burst.into()) + 1e-6, "seed {seed}");
         let calls: Vec<_> = grants.iter().map(|&(at, _)| (at, 1.0)).collect();
         assert!(

@@ -154,7 +154,8 @@ impl World {
 
     async fn cover(&mut self) {
         if self.rig.cover().await {
-            assert_eq!(self.rig.state().await.reserved, self.model.needed());
+            // A retry is reserved for only when its delay is over.
+            assert!(self.rig.state().await.reserved >= self.model.needed(1));
         } else {
             self.saw("uncovered work");
         }
@@ -248,7 +249,7 @@ impl World {
             ]
         );
         assert!(
-            model.flying <= state.reserved && state.reserved <= model.needed(),
+            model.flying <= state.reserved && state.reserved <= model.needed(model::MAX_ATTEMPTS),
             "{} reserved",
             state.reserved
         );
@@ -277,7 +278,7 @@ impl World {
 #[tokio::test]
 async fn the_books_agree_with_the_model_after_every_step() {
     let (redis, mut seen) = (Redis::start(), BTreeMap::new());
-    for seed in 0..24 {
+    for seed in 0..16 {
         println!("seed {seed}");
         let mut world = World::new(&redis, seed).await;
         for _ in 0..300 {

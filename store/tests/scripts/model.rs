@@ -55,9 +55,10 @@ impl Model {
         self.spent.get(&day).copied().unwrap_or_default()
     }
 
-    /// What must be reserved when all admitted work is covered.
-    pub fn needed(&self) -> Credits {
-        let waiting = self.tasks.values().filter(|task| task.place == Place::Waiting);
+    /// What must be reserved for open calls, and for waiting tasks that have made fewer than `attempts`.
+    pub fn needed(&self, attempts: u32) -> Credits {
+        let waiting =
+            self.tasks.values().filter(|task| task.place == Place::Waiting && task.attempts < attempts);
         self.flying + waiting.map(|task| self.prices[task.endpoint]).sum::<Credits>()
     }
 
