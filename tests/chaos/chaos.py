@@ -1,0 +1,164 @@
+"""Breaks a Compose fleet while it works, then audits it against the sandbox's own books."""
+
+import json
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from compose import Fleet, docker, logs, wait_for
+
+RATE, BURST, CONCURRENCY, CAP = 80, 10, 32, 12_000
+PRICES = {"google/search": 1, "google/maps/search": 2}
+# The first job fits the cap, and the second only in part.
+JOBS = {"whole": ("strict", 6000), "extra": ("degrade", 3000)}
+CONFIG = {
+    "limits": {"credits_per_second": RATE, "burst": BURST, "concurrency": CONCURRENCY},
+    "retry": {"base_delay": "200ms", "reserve": 0.05, "max_attempts": 10},
+    "timeouts": {"request": "4s"},
+    "lease": "5s",
+    "budget": {"daily": CAP, "monthly": CAP},
+    "reconcile": {"window": "5s", "billing_lag": "2s"},
+}
+SANDBOX = "--latency 200ms --null-share 0.05 --billing-lag 1s --error-share 0.01"
+
+
+def submit(fleet: Fleet) -> None:
+    endpoints = list(PRICES)
+    for job, (policy, count) in JOBS.items():
+        tasks = ({"id": f"t{n}", "endpoint": endpoints[n % 2], "payload": {"q": f"{job} {n}"}} for n in range(count))
+        fleet.cli("submit", "-", "--job", job, "--policy", policy, stdin="\n".join(map(json.dumps, tasks)))
+
+
+def goes_on(fleet: Fleet, after: str) -> None:
+    served = fleet.books()["served"]
+    wait_for(f"work to go on after: {after}", lambda: fleet.books()["served"] >= served + 150)
+    print(f"  survived: {after}", flush=True)
+
+
+def leader(fleet: Fleet) -> str:
+    """The running container that last began to lead, or nothing."""
+    terms = [
+        (line["timestamp"], container)
+        for container in fleet.containers("coordinator")
+        for line in logs(container)
+        if line["message"] == "leading"
+    ]
+    return str(max(terms, default=("", ""))[1])
+
+
+def busy_workers(fleet: Fleet) -> list[str]:
+    workers = sorted(fleet.status()["workers"], key=lambda worker: -worker["calls"])
+    running = fleet.containers("worker")
+    return [worker["host"] for worker in workers if worker["host"] in running]
+
+
+def until_deposed(fleet: Fleet, old: str) -> float:
+    return wait_for("the standby to lead", lambda: leader(fleet) not in ("", old))
+
+
+def break_things(fleet: Fleet) -> None:
+    fleet.scale(workers=8)
+    goes_on(fleet, "scaling up to 8 workers")
+    docker("kill", *busy_workers(fleet)[:3])
+    goes_on(fleet, "killing the 3 busiest workers")
+
+    old = leader(fleet)
+    docker("kill", old)
+    goes_on(fleet, f"killing the leader; the standby led after {until_deposed(fleet, old):.1f} s")
+    fleet.scale(workers=3)
+    goes_on(fleet, "scaling down to 3 workers")
+
+    old, worker = leader(fleet), busy_workers(fleet)[0]
+    for container in (worker, old):
+        docker("network", "disconnect", fleet.network, container)
+    until_deposed(fleet, old)
+    wait_for("the worker to be given up", lambda: worker not in busy_workers(fleet))
+    for container in (worker, old):
+        docker("network", "connect", fleet.network, container)
+    wait_for("the worker to come back", lambda: worker in busy_workers(fleet))
+    goes_on(fleet, "cutting a worker and the leader off the network, and letting them back")
+
+    redis = fleet.containers("redis")[0]
+    docker("restart", redis)
+    goes_on(fleet, "restarting Redis")
+    docker("kill", redis)
+    docker("start", redis)
+    goes_on(fleet, "killing Redis")
+    postgres = fleet.containers("postgres")[0]
+    docker("stop", postgres)
+    goes_on(fleet, "stopping Postgres")
+    docker("start", postgres)
+    goes_on(fleet, "starting it again")
+
+
+def greatest_excess(credits_by_second: list[list[float]]) -> float:
+    """The most by which any run of whole seconds exceeded the rate."""
+    by_second = {int(second): credits for second, credits in credits_by_second}
+    excess = greatest = 0.0
+    for second in range(max(by_second) + 1):
+        excess = max(0.0, excess + by_second.get(second, 0) - RATE)
+        greatest = max(greatest, excess)
+    return greatest
+
+
+def audit(fleet: Fleet) -> None:
+    tasks = sum(count for _, count in JOBS.values())
+    wait_for("every result to reach SQL", lambda: int(fleet.sql("SELECT COUNT(*) FROM results")) >= tasks, 400)
+
+    def is_settled() -> bool:
+        ledger = fleet.status()["ledger"]
+        return bool(ledger["unknown"] == 0 and ledger["confirmed"] + ledger["reconciled"] == fleet.books()["billed"])
+
+    wait_for("the ledger to equal what the provider took", is_settled)
+    status, books = fleet.status(), fleet.books()
+    results = {job: [json.loads(line) for line in fleet.cli("results", job).splitlines()] for job in JOBS}
+    ends = {job: Counter(result["status"] for result in results[job]) for job in JOBS}
+    stored = int(fleet.sql("SELECT COUNT(*) FROM results"))
+    logged = float(fleet.sql("SELECT SUM(credits_charged) FROM request_log"))
+    excess = greatest_excess(books["credits_by_second"])
+    print(
+        f"  {tasks} tasks, {stored} results: {dict(sum(ends.values(), Counter()))}\n"
+        f"  billed {books['billed']} of a cap of {CAP}; ledger {status['ledger']}\n"
+        f"  {books['repeats']} calls repeated, at most {books['peak_open']} open, "
+        f"at most {excess:.0f} credits ahead of the rate"
+    )
+    checks = {
+        "one result a task in Redis": int(fleet.redis("XLEN", "cf:{default}:results")) == tasks,
+        "one result a task in SQL": stored == tasks
+        and all(len({result["id"] for result in results[job]}) == count for job, (_, count) in JOBS.items()),
+        "the strict job is whole": set(ends["whole"]) == {"succeeded"},
+        "the other is degraded": set(ends["extra"]) == {"succeeded", "skipped"},
+        "no overspend": books["billed"] <= CAP,
+        "nothing is unexplained or assumed": status["ledger"]["unexplained"] == status["ledger"]["assumed"] == 0,
+        "request_log has every confirmed charge": logged == status["ledger"]["confirmed"],
+        # Calls are counted as they arrive, and all that are open can arrive late together.
+        "the rate held": excess <= BURST + CONCURRENCY * max(PRICES.values()),
+        "the concurrency held": books["peak_open"] <= CONCURRENCY,
+        "nothing is left reserved": status["budget"]["reserved"] == 0,
+    }
+    if broken := [name for name, holds in checks.items() if not holds]:
+        raise SystemExit(f"FAILED: {'; '.join(broken)}")
+    print("passed")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        (folder / "creditfleet.yaml").write_text(json.dumps(CONFIG))
+        fleet = Fleet(folder, SANDBOX)
+        try:
+            fleet.scale(workers=2)
+            wait_for("a leader", lambda: leader(fleet))
+            submit(fleet)
+            break_things(fleet)
+            audit(fleet)
+        except BaseException:
+            print(fleet.compose("logs", "--no-color", "--tail", "15", "coordinator", "worker"))
+            raise
+        finally:
+            fleet.compose("down", "--volumes")
+
+
+if __name__ == "__main__":
+    main()

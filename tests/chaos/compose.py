@@ -1,0 +1,89 @@
+"""A Compose fleet against the sandbox, under a project name and ports of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def docker(*arguments: str, stdin: str = "") -> str:
+    return output(["docker", *arguments], stdin=stdin)
+
+
+def output(command: list[str], stdin: str = "", env: dict[str, str] | None = None) -> str:
+    done = subprocess.run(command, input=stdin, env=env, cwd=ROOT, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise ChildProcessError(f"{' '.join(command)} exited {done.returncode}: {done.stderr[-2000:]}")
+    return done.stdout
+
+
+def logs(container: str) -> list[Any]:
+    done = subprocess.run(["docker", "logs", container], capture_output=True, text=True, check=True)
+    return [json.loads(line) for line in done.stderr.splitlines() if line.startswith("{")]
+
+
+def wait_for(what: str, condition: Callable[[], object], seconds: float = 120) -> float:
+    """Returns how long it took. A command that fails counts as "not yet"."""
+    began, cause = time.monotonic(), ""
+    while time.monotonic() - began < seconds:
+        try:
+            if condition():
+                return time.monotonic() - began
+        except OSError as error:
+            cause = f" ({error})"
+        time.sleep(0.2)
+    raise TimeoutError(f"waited {seconds} s for {what}{cause}")
+
+
+class Fleet:
+    def __init__(self, config_folder: Path, sandbox_flags: str) -> None:
+        self.project = f"creditfleet-chaos-{os.getpid()}"
+        self.network = f"{self.project}_default"
+        ports = {f"{service}_PORT": "0" for service in ("DASHBOARD", "REDIS", "POSTGRES", "SANDBOX")}
+        self.env = os.environ | ports | {"CONFIG_FOLDER": str(config_folder), "SANDBOX_FLAGS": sandbox_flags}
+        self.sandbox = ""
+
+    def compose(self, *arguments: str) -> str:
+        program = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+        files = ["--env-file", "deploy/sandbox.env", "-f", "docker-compose.yml", "-f", "docker-compose.sandbox.yml"]
+        return output([*program, *files, "-p", self.project, *arguments], env=self.env)
+
+    def scale(self, workers: int) -> None:
+        """Also starts again whatever was killed."""
+        self.compose("up", "-d", "--no-recreate", "--scale", f"worker={workers}", "--scale", "coordinator=2")
+        self.sandbox = docker("port", self.containers("sandbox")[0], "8900").strip()
+
+    def containers(self, service: str) -> list[str]:
+        project, role = f"project={self.project}", f"service={service}"
+        return docker("ps", "-q", *(f"--filter=label=com.docker.compose.{label}" for label in (project, role))).split()
+
+    def cli(self, *arguments: str, stdin: str = "") -> str:
+        """Runs in the sandbox's container, which no fault touches."""
+        settings = {
+            "REDIS": "redis://:sandbox@redis:6379",
+            "DATABASE": "postgres://creditfleet:sandbox@postgres:5432/creditfleet",
+            "BASE_URL": "http://sandbox:8900",
+            "API_KEY": "sandbox",
+        }
+        variables = [f"--env=CREDITFLEET_{name}={value}" for name, value in settings.items()]
+        return docker("exec", "-i", *variables, self.containers("sandbox")[0], "creditfleet", *arguments, stdin=stdin)
+
+    def status(self) -> Any:
+        return json.loads(self.cli("status", "--json"))
+
+    def books(self) -> Any:
+        with urllib.request.urlopen(f"http://{self.sandbox}/sandbox/books", timeout=10) as reply:
+            return json.load(reply)
+
+    def redis(self, *command: str) -> str:
+        return docker("exec", self.containers("redis")[0], "redis-cli", *command).strip()
+
+    def sql(self, query: str) -> str:
+        return docker("exec", self.containers("postgres")[0], "psql", "-U", "creditfleet", "-Atc", query).strip()
