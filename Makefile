@@ -21,7 +21,7 @@ lint:
 	scripts/lint
 
 bench:
-	@scripts/need redis nginx
+	@scripts/need redis nginx python-redis
 	bench/run
 
 chaos:

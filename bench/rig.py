@@ -1,0 +1,147 @@
+"""A fresh Redis, a provider and processes for one measurement, in a temporary folder."""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import redis
+
+ROOT = Path(__file__).resolve().parents[1]
+CREDITFLEET = os.environ.get("CREDITFLEET_BIN", str(ROOT / "target/release/creditfleet"))
+RESULTS, INBOX, STATE = (f"cf:{{default}}:{name}" for name in ("results", "inbox", "state"))
+UNLIMITED = {"credits_per_second": 1_000_000, "concurrency": 256}
+BALANCE = {"status": 0, "credits": 10**8, "permanent_credits": 10**8, "expiring_credits": 0}
+
+Process = subprocess.Popen[bytes]
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
+def wait_for(what: str, condition: Callable[[], object], every: float = 0.02) -> None:
+    give_up = time.monotonic() + 1800
+    while not condition():
+        if time.monotonic() > give_up:
+            raise TimeoutError(what)
+        time.sleep(every)
+
+
+def wait_for_port(port: int) -> None:
+    def is_open() -> bool:
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_for(f"port {port}", is_open)
+
+
+def cpu_seconds(process: Process) -> float:
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat")) / 1e9
+
+
+def peak_megabytes(process: Process) -> float:
+    """The most resident memory so far; 0 once the process has ended."""
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
+
+
+class Rig:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.provider = folder, ""
+        self.processes: list[Process] = []
+        port = free_port()
+        self.url = f"redis://127.0.0.1:{port}"
+        program = os.environ.get("REDIS_SERVER", "redis-server")
+        self.server = self.spawn(program, "--bind", "127.0.0.1", "--port", str(port), "--save", "")
+        wait_for_port(port)
+        self.redis: Any = redis.Redis(port=port)
+
+    def spawn(self, *command: str) -> Process:
+        env = os.environ | {"CREDITFLEET_API_KEY": "bench-key"}
+        with (self.folder / "log").open("a") as log:
+            self.processes.append(subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log))
+        return self.processes[-1]
+
+    def nginx(self, reply_bytes: int) -> None:
+        """Answers every call at once, in SerpBase's shape."""
+        hits = [
+            {"position": n, "title": os.urandom(8).hex(), "link": f"https://example.com/{os.urandom(10).hex()}"}
+            for n in range(reply_bytes // 100)
+        ]
+        reply = json.dumps({"status": 0, "request_id": "r", "credits_charged": 1, "organic": hits})
+        # nginx takes at most 4 KB in one parameter, so the reply is joined from variables.
+        parts = [reply[start : start + 4000] for start in range(0, len(reply), 4000)]
+        variables = "".join(f"set $p{n} '{part}';" for n, part in enumerate(parts))
+        port = free_port()
+        temporary = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        (self.folder / "nginx.conf").write_text(f"""
+            daemon off; master_process off; pid nginx.pid; events {{ worker_connections 4096; }}
+            http {{ access_log off; keepalive_requests 100000000; default_type application/json; {temporary}
+              server {{ listen 127.0.0.1:{port};
+                location /account {{ return 200 '{json.dumps(BALANCE)}'; }}
+                location / {{ {variables} return 200 '{"".join(f"$p{n}" for n in range(len(parts)))}'; }} }} }}""")
+        self.spawn("/usr/sbin/nginx", "-p", str(self.folder), "-c", "nginx.conf", "-e", "stderr")
+        self.serve_from(port)
+
+    def sandbox(self, *flags: str) -> None:
+        port = free_port()
+        self.spawn(CREDITFLEET, "sandbox", "--listen", f"127.0.0.1:{port}", *flags)
+        self.serve_from(port)
+
+    def serve_from(self, port: int) -> None:
+        wait_for_port(port)
+        self.provider = f"http://127.0.0.1:{port}"
+
+    def configure(self, limits: dict[str, int]) -> None:
+        config = {"redis": self.url, "base_url": self.provider, "listen": "127.0.0.1:0", "limits": limits}
+        (self.folder / "creditfleet.yaml").write_text(json.dumps(config))
+
+    def fleet(self, workers: int, limits: dict[str, int]) -> list[Process]:
+        """The coordinator, then the workers, once all are ready."""
+        self.configure(limits)
+        fleet = [self.spawn(CREDITFLEET, role) for role in ["coordinator"] + ["worker"] * workers]
+        wait_for("the workers", lambda: self.redis.zcard("cf:{default}:workers") == workers)
+        return fleet
+
+    def tasks(self, count: int) -> str:
+        with (self.folder / "tasks.jsonl").open("w") as file:
+            for n in range(count):
+                file.write(f'{{"id":"k{n}","endpoint":"google/search","payload":{{"q":"best coffee {n}","gl":"us"}}}}\n')
+        return file.name
+
+    def cli(self, *arguments: str) -> None:
+        subprocess.run([CREDITFLEET, *arguments], cwd=self.folder, check=True, capture_output=True)
+
+    def count(self, field: str) -> int:
+        return int(self.redis.hget(STATE, field) or 0)
+
+    def is_stored(self, tasks: int) -> bool:
+        """That many tasks have succeeded, and SQL has them all."""
+        return self.count("succeeded") >= tasks and self.redis.xlen("cf:{default}:journal") == 0
+
+    def memory(self, field: str = "used_memory") -> int:
+        return int(self.redis.info("memory")[field])
+
+
+@contextmanager
+def fresh() -> Iterator[Rig]:
+    with tempfile.TemporaryDirectory() as folder:
+        rig = Rig(Path(folder))
+        try:
+            yield rig
+        except BaseException:
+            print((rig.folder / "log").read_text()[-3000:])
+            raise
+        finally:
+            for process in reversed(rig.processes):
+                process.kill()
+                process.wait()
