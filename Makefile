@@ -11,7 +11,7 @@ help:
 
 demo:
 	@scripts/need redis
-	cargo run --release -- demo
+	cargo run -- demo
 
 test:
 	@scripts/need redis redis-cli postgres openssl chromium chromedriver promtool node node-redis python-redis

@@ -1,5 +1,6 @@
 //! `bullmq-bench REDIS_URL work URL CONCURRENCY` makes one call a job and keeps the reply as its result.
 //! `bullmq-bench REDIS_URL produce FILE` adds a job for each line of a task file.
+//! `bullmq-bench REDIS_URL xadd FILE` is the same producer for creditfleet's inbox.
 
 use std::sync::Arc;
 
@@ -22,7 +23,8 @@ async fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [redis, "work", url, concurrency] => work(at(redis), url.into(), concurrency.parse()?).await,
         [redis, "produce", file] => produce(at(redis), file).await,
-        _ => bail!("usage: bullmq-bench REDIS_URL (work URL CONCURRENCY | produce FILE)"),
+        [redis, "xadd", file] => xadd(redis, file),
+        _ => bail!("usage: bullmq-bench REDIS_URL (work URL CONCURRENCY | produce FILE | xadd FILE)"),
     }
 }
 
@@ -46,6 +48,27 @@ async fn produce(connection: RedisConnectionOptions, file: &str) -> Result<()> {
     for lines in text.lines().collect::<Vec<_>>().chunks(JOBS_A_BULK) {
         let job = |line: &&str| Ok(BulkJob::new("search", &serde_json::from_str::<Value>(line)?["payload"]));
         queue.add_bulk(lines.iter().map(job).collect::<Result<_>>()?).await?;
+    }
+    Ok(())
+}
+
+fn xadd(url: &str, file: &str) -> Result<()> {
+    let mut connection = redis::Client::open(url)?.get_connection()?;
+    let text = std::fs::read_to_string(file)?;
+    for lines in text.lines().collect::<Vec<_>>().chunks(JOBS_A_BULK) {
+        let mut pipeline = redis::pipe();
+        for line in lines {
+            let payload = serde_json::from_str::<Value>(line)?["payload"].to_string();
+            pipeline.cmd("XADD").arg((
+                "cf:{default}:inbox",
+                "*",
+                "endpoint",
+                "google/search",
+                "payload",
+                payload,
+            ));
+        }
+        pipeline.exec(&mut connection)?;
     }
     Ok(())
 }

@@ -37,8 +37,8 @@ end
 
 W.claim_serial, W.claim_count, W.calls = serial, #calls, W.calls + #calls
 if #calls > 0 then
-  local fields = {}
-  for i, packed in ipairs(calls) do fields[2 * i - 1], fields[2 * i] = digits(first + i - 1), packed end
+  local fields, format = {}, string.format
+  for i, packed in ipairs(calls) do fields[2 * i - 1], fields[2 * i] = format('%d', first + i - 1), packed end
   call('HSET', held, unpack(fields))
 end
 if call('ZADD', PREFIX .. 'workers', digits(now), worker) == 1 then call('PERSIST', PREFIX .. 'worker:' .. worker) end

@@ -33,12 +33,13 @@ local function is_repeat(name, id)
   return true
 end
 
+-- One table serves every entry.
+local arrival = { ready_at = now, confirmed = 0, unknown = 0, attempts = 0, batch_failures = 0, lost = 0 }
 local function read_task()
-  local id, named, class, priority, tags, payload = text(), flag(), text(), text(), text(), text()
-  return {
-    id = id, tags = tags, payload = payload, place = next_place(), ready_at = now,
-    confirmed = 0, unknown = 0, attempts = 0, batch_failures = 0, lost = 0,
-  }, named, class, priority
+  local named, class, priority
+  arrival.id, named, class, priority, arrival.tags, arrival.payload = texts(6)
+  arrival.place = next_place()
+  return arrival, named == '1', class, priority
 end
 
 local function add(lane, task)
@@ -123,7 +124,7 @@ end
 
 local taken, last, stop = 0, nil, nil
 while more_arguments() and not stop do
-  local entry, kind, name = text(), text(), text()
+  local entry, kind, name = texts(3)
   stop = steps[kind](name, entry)
   if not stop then taken, last = taken + 1, entry end
 end

@@ -1,8 +1,10 @@
 -- Books a worker's replies: results, charges, retries and freed slots.
 -- Takes: worker, the settlement's serial number, whether it can take calls, the announced request
--- rate, how long the limit is exhausted; then for each call its number, the packed call, latency,
--- HTTP status, Retry-After, its outcome, whether that holds for a batch as a whole, and for each
--- task an outcome, charge, request id, detail and body.
+-- rate, how long the limit is exhausted, how many calls there are, their numbers; then in that order
+--   call   the packed call, latency, HTTP status, Retry-After, its outcome, whether that holds for a
+--          batch as a whole, and for each task an outcome, charge, request id, detail and body
+--   alike  single calls of one lane and one claim that succeeded: how many, the HTTP status and charge
+--          of all, and for each the packed call, latency, request id and body
 -- Replies: claim (do so now) | ok | unready (no coordinator has set the fleet up; keep the replies).
 -- A repeated serial changes nothing.
 --#include late
@@ -15,37 +17,33 @@ if serial <= W.settle_serial then return { 'claim' } end
 W.settle_serial = serial
 note_limit(number(), number())
 
-local replies, numbers = {}, {}
-while more_arguments() do
-  local call_number = text()
-  local sent = unpack_call(worker, call_number, text())
-  local latency, http, retry_after, outcome, whole_batch = number(), number(), number(), text(), flag()
-  sent.latency, sent.outcome, sent.retry_after = latency, outcome, retry_after
-  for _, item in ipairs(sent) do
-    item.answer = {
-      outcome = text(), charge = number(), request_id = text(), detail = text(), body = text(),
-      http = http, retry_after = retry_after, whole_batch = whole_batch,
-    }
-  end
-  replies[#replies + 1], numbers[#numbers + 1] = sent, call_number
-end
-
+local numbers, done = { texts(number()) }, 0
 local held, lost = PREFIX .. 'held:' .. worker, PREFIX .. 'lost:' .. worker
 local still_held = call('HMGET', held, unpack(numbers))
 local freed = call('HDEL', held, unpack(numbers))
-S.calls, W.calls, W.settled = S.calls - freed, W.calls - freed, W.settled + #replies
+S.calls, W.calls, W.settled = S.calls - freed, W.calls - freed, W.settled + #numbers
 
-for i, sent in ipairs(replies) do
-  local outcome, outage, throttled = sent.outcome, false, nil
-  if outcome ~= 'unsent' then note_call(sent, outcome) end
+local function next_call(packed, latency)
+  done = done + 1
+  local sent = unpack_call(worker, numbers[done], packed)
+  sent.latency = tonumber(latency)
+  return sent
+end
+
+local function settle(sent, outcome, retry_after)
+  local outage, throttled = false, nil
+  if outcome ~= 'unsent' then
+    note_calls(sent, outcome, 1)
+    note_latency(sent.latency)
+  end
   if not HANDED_BACK[outcome] then outage = note_health(sent, outcome == 'transient' or outcome == 'timeout') end
-  local lost_at = not still_held[i] and tonumber(call('HGET', lost, numbers[i]))
-  if lost_at then call('HDEL', lost, numbers[i]) end
+  local lost_at = not still_held[done] and tonumber(call('HGET', lost, numbers[done]))
+  if lost_at then call('HDEL', lost, numbers[done]) end
   for _, item in ipairs(sent) do
     local answer = item.answer
     answer.outage = outage
     if answer.outcome == 'throttled' then throttled = (throttled or 0) + item.price end
-    if still_held[i] then
+    if still_held[done] then
       conclude(sent, item, answer)
     elseif lost_at then
       conclude_late(sent, item, answer, lost_at)
@@ -53,8 +51,45 @@ for i, sent in ipairs(replies) do
       conclude_stray(sent, item, answer)
     end
   end
-  if throttled then note_throttle(sent, throttled, sent.retry_after) end
+  if throttled then note_throttle(sent, throttled, retry_after) end
 end
+
+local sections = {}
+
+function sections.call()
+  local sent = next_call(texts(2))
+  local http, retry_after, outcome, whole_batch = number(), number(), text(), flag()
+  for _, item in ipairs(sent) do
+    item.answer = {
+      outcome = text(), charge = number(), request_id = text(), detail = text(), body = text(),
+      http = http, retry_after = retry_after, whole_batch = whole_batch,
+    }
+  end
+  settle(sent, outcome, retry_after)
+end
+
+function sections.alike()
+  local count, answer = number(), { outcome = 'success', http = number(), charge = number(), retry_after = 0 }
+  local sent = unpack_call(worker, '', ARGV[argument + 1])
+  if freed < #numbers or not is_routine(sent[1], answer) then
+    for _ = 1, count do
+      sent = next_call(texts(2))
+      sent[1].answer, answer.request_id, answer.body = answer, texts(2)
+      settle(sent, 'success', 0)
+    end
+    return
+  end
+  note_calls(sent, 'success', count)
+  note_health(sent, false)
+  conclude_routine(sent, answer, count, function()
+    local packed, latency, request_id, body = texts(4)
+    done, latency = done + 1, tonumber(latency)
+    note_latency(latency)
+    return worker .. '/' .. numbers[done], packed, latency, request_id, body
+  end)
+end
+
+while more_arguments() do sections[text()]() end
 
 -- The worker that freed a slot, or put work back, is the nearest one to claim.
 if S.binding == 'concurrency' then wake() end

@@ -5,13 +5,17 @@
 local FORMAT = 1
 local SECOND = 1000000
 local DAY = 86400 * SECOND
-local call, min, max = redis.call, math.min, math.max
+local call, min, max, struct, tonumber, unpack = redis.call, math.min, math.max, struct, tonumber, unpack
 local PREFIX = KEYS[1]:sub(1, -#'state' - 1)
 
 local argument = 0
 local function text()
   argument = argument + 1
   return ARGV[argument]
+end
+local function texts(count)
+  argument = argument + count
+  return unpack(ARGV, argument - count + 1, argument)
 end
 local function number() return tonumber(text()) end
 local function flag() return text() == '1' end

@@ -9,10 +9,9 @@ local function unpack_call(worker, call_number, packed)
   local sent = { at = at, batched = batched == 1, latency = 0, cost = 0 }
   local name = worker .. '/' .. call_number
   for i = 1, count do
-    local price, lane, task
-    price, lane, position = struct.unpack(ITEM, packed, position)
-    task, position = unpack_task(packed, position)
-    sent[i] = { price = price, lane = lanes[lane], task = task, name = count == 1 and name or name .. '/' .. i }
+    local price, lane, task_at = struct.unpack(ITEM, packed, position)
+    sent[i] = { price = price, lane = lanes[lane], task_at = task_at, name = count == 1 and name or name .. '/' .. i }
+    sent[i].task, position = unpack_task(packed, task_at)
     sent.cost = sent.cost + price
   end
   return sent

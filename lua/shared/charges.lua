@@ -10,17 +10,21 @@ local function log_attempt(sent, item, answer, late)
     lane.class.endpoint_name, answer.outcome, answer.request_id, task.tags, (day_of(sent.at)))
 end
 
--- Books a charge for the fleet. Returns the figure it went to and its amount.
-local function book(sent, item, answer)
+-- Books `count` like charges for the fleet. Returns the figure they went to and the amount of each.
+local function add_charges(sent, item, answer, count)
   local figure, amount = 'confirmed', answer.charge
   if amount < 0 then
     figure, amount = 'unknown', item.price
-    S.exposure = S.exposure + amount
+    S.exposure = S.exposure + amount * count
   end
-  S[figure], S.booked, S.booked_at = S[figure] + amount, S.booked + amount, now
-  spend(day_of(sent.at), amount)
-  log_attempt(sent, item, answer)
+  S[figure], S.booked, S.booked_at = S[figure] + amount * count, S.booked + amount * count, now
+  spend(day_of(sent.at), amount * count)
   return figure, amount
+end
+
+local function book(sent, item, answer)
+  log_attempt(sent, item, answer)
+  return add_charges(sent, item, answer, 1)
 end
 
 -- Puts a late reply's charge in place of the unknown one booked at `lost_at`, wherever

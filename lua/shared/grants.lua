@@ -39,16 +39,20 @@ local function grant(room)
     return math.floor((job.pot - promised) / price)
   end
 
-  local function take(lane)
-    local job, price, packed = jobs[lane.job], price_of(lane.class), peek(lane, 1, 0)
-    lane.taken, tasks, bytes = lane.taken + 1, tasks + 1, bytes + #packed
-    job.pot, job.flying, S.flying = job.pot - price, job.flying + price, S.flying + price
-    return struct.pack(ITEM, price, lane.name) .. packed
+  -- Moves `count` tasks that have been peeked at to the list `into`, each after `header`.
+  local function take(lane, count, header, into)
+    local job, price, entries, before = jobs[lane.job], price_of(lane.class), lane.entries, #into - lane.taken
+    header = header .. struct.pack(ITEM, price, lane.name)
+    for i = lane.taken + 1, lane.taken + count do
+      local packed = entries[i][2][2]
+      into[before + i], bytes = header .. packed, bytes + #packed
+    end
+    lane.taken, tasks = lane.taken + count, tasks + count
+    job.pot, job.flying, S.flying = job.pot - price * count, job.flying + price * count, S.flying + price * count
   end
 
-  local function send(endpoint, cost, packed)
-    calls[#calls + 1] = packed
-    S.tokens, S.request_tokens = S.tokens - cost, S.request_tokens - 1
+  local function pay(endpoint, cost, requests)
+    S.tokens, S.request_tokens = S.tokens - cost, S.request_tokens - requests
     S.sent_credits = S.sent_credits + cost / 1000000
     if endpoint.rest_for > 0 then
       endpoint.rest_for = min(LONGEST_REST, endpoint.rest_for * 2)
@@ -83,14 +87,14 @@ local function grant(room)
     if not tokens_allow(cost) then return nil end
     local endpoint = first.class.endpoint
     local parts = { struct.pack(CALL, now, 1, count, endpoint.batch_path) }
-    for _, share in ipairs(shares) do
-      for _ = 1, share[2] do parts[#parts + 1] = take(share[1]) end
-    end
-    send(endpoint, cost, table.concat(parts))
+    for _, share in ipairs(shares) do take(share[1], share[2], '', parts) end
+    calls[#calls + 1] = table.concat(parts)
+    pay(endpoint, cost, 1)
   end
 
   -- Sends from the lane's front if it can. Returns false if the lane has left its job's turn.
-  local function send_from(lane, expected)
+  -- The tokens cover `expected` calls, and a job's only lane sends them all at once.
+  local function send_from(lane, expected, alone)
     local endpoint, cost = lane.class.endpoint, price_of(lane.class)
     local till = endpoint.rest_until > now and endpoint.rest_until
     if not till and (not peek(lane, 1, expected) or covered(lane, 1, 0) == 0) then
@@ -101,7 +105,10 @@ local function grant(room)
       till = send_batch(lane, urgent and endpoint.urgent_size or endpoint.batch_size,
         urgent and endpoint.urgent_flush or endpoint.batch_flush)
     elseif not till and tokens_allow(cost) then
-      send(endpoint, cost, struct.pack(CALL, now, 0, 1, endpoint.path) .. take(lane))
+      local count = alone and endpoint.rest_for == 0 and min(expected, #lane.entries - lane.taken) or 1
+      count = max(1, min(count, room - #calls, TASKS_A_CLAIM - tasks, math.floor(jobs[lane.job].pot / max(1, cost))))
+      take(lane, count, struct.pack(CALL, now, 0, 1, endpoint.path), calls)
+      pay(endpoint, cost * count, count)
     end
     if till then park(lane, till) end
     return not till
@@ -124,7 +131,7 @@ local function grant(room)
       local affordable = math.floor(max(0, S.tokens) / max(1, price_of(lane.class)))
       if bucket.requests > 0 then affordable = min(affordable, math.floor(max(0, S.request_tokens))) end
       local expected = math.ceil(min(affordable, quantum - (#calls - before)) / #active)
-      if not send_from(lane, expected) then
+      if not send_from(lane, expected, #active == 1) then
         table.remove(active, oldest)
       elseif #active > 1 then
         local head = peek(lane, 1, expected)

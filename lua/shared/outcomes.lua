@@ -41,12 +41,42 @@ local function retry(sent, item, answer, cost)
   end
 end
 
+local function land(job, price, count)
+  local held = price * count
+  job.flying, S.flying, S.reserved, S.in_flight = job.flying - held, S.flying - held, S.reserved - held, S.in_flight - count
+end
+
+-- Whether a success would change no price.
+local function is_routine(item, answer)
+  local class = item.lane.class
+  return answer.charge <= min(item.price, class.listed) and class.endpoint[class.learned_field] == 0
+end
+
+-- What `conclude` would do for `count` held calls that are like `sent` and had routine successes. Nearly
+-- all calls end here, so the totals are booked once and one set of tables serves every task.
+local function conclude_routine(sent, answer, count, read_call)
+  local item = sent[1]
+  local lane, task, job = item.lane, item.task, jobs[item.lane.job]
+  local figure, cost = add_charges(sent, item, answer, count)
+  job[figure] = job[figure] + cost * count
+  land(job, item.price, count)
+  count_finished(lane.job, 'succeeded', count)
+  for _ = 1, count do
+    local packed
+    item.name, packed, sent.latency, answer.request_id, answer.body = read_call()
+    unpack_task(packed, item.task_at, task)
+    log_attempt(sent, item, answer)
+    task[figure], task.attempts = task[figure] + cost, task.attempts + 1
+    write_result(lane.job, lane.class.endpoint_name, lane.priority, task, 'succeeded', nil, nil, answer)
+    if task.lost == 1 then forget_stray(lane.job, task) end
+  end
+end
+
 -- Settles one task of a call that was held.
 local function conclude(sent, item, answer)
   local lane, task, outcome = item.lane, item.task, answer.outcome
   local job = jobs[lane.job]
-  job.flying, S.flying, S.reserved = job.flying - item.price, S.flying - item.price, S.reserved - item.price
-  S.in_flight = S.in_flight - 1
+  land(job, item.price, 1)
 
   if HANDED_BACK[outcome] then
     if job.ending ~= '' then return finish_with_job(lane, task) end

@@ -18,19 +18,14 @@ local stamps = memo(function(time)
     floor(ms / 3600000), floor(ms / 60000) % 60, floor(ms / 1000) % 60, ms % 1000)
 end)
 
-local numerals = memo(digits)
+local RESULTS, numerals, optional_fields = PREFIX .. 'results', memo(digits), {}
 local NO_ANSWER = { http = 0, charge = -1, request_id = '', body = '' }
 
 -- `answer` is the last attempt's, where the task ends on one.
 local function write_result(name, endpoint, priority, task, status, reason, detail, answer)
   answer = answer or NO_ANSWER
   local label = labels[name]
-  local fields, n = {
-    'id', task.id, 'job', label.job, 'endpoint', endpoint, 'priority', priority, 'status', status,
-    'attempts', numerals[task.attempts], 'credits_total', credits[task.confirmed],
-    'credits_unknown', credits[task.unknown], 'finished_at', stamps[now], 'payload', task.payload,
-    false, false, false, false, false, false, false, false, -- room for the usual optional fields
-  }, 20
+  local fields, n = optional_fields, 0
   if reason then fields[n + 1], fields[n + 2], fields[n + 3], fields[n + 4], n = 'reason', reason, 'detail', detail, n + 4 end
   if task.tags ~= '' then fields[n + 1], fields[n + 2], n = 'tags', task.tags, n + 2 end
   if label.replay then fields[n + 1], fields[n + 2], n = 'replay', label.replay, n + 2 end
@@ -39,20 +34,28 @@ local function write_result(name, endpoint, priority, task, status, reason, deta
   if answer.http > 0 then
     fields[n + 1], fields[n + 2], fields[n + 3], fields[n + 4], n = 'http_status', numerals[answer.http], 'body', answer.body, n + 4
   end
-  journal.results_to = call('XADD', PREFIX .. 'results', '*', unpack(fields, 1, n))
+  journal.results_to = call('XADD', RESULTS, '*',
+    'id', task.id, 'job', label.job, 'endpoint', endpoint, 'priority', priority, 'status', status,
+    'attempts', numerals[task.attempts], 'credits_total', credits[task.confirmed],
+    'credits_unknown', credits[task.unknown], 'finished_at', stamps[now], 'payload', task.payload, unpack(fields, 1, n))
   S.written_bytes = S.written_bytes + RESULT_OVERHEAD_BYTES + #task.id + #task.payload + #task.tags +
     #answer.body + (reason and #detail or 0)
   S[status] = S[status] + 1
 end
 
+local function count_finished(name, status, count)
+  local job = jobs[name]
+  job[status], job.open, winding_up[name] = job[status] + count, job.open - count, true
+  if is_admitted(name) then S.open = S.open - count else S.unadmitted = S.unadmitted - count end
+end
+
+local function forget_stray(name, task) call('HDEL', PREFIX .. 'strays:' .. name, task.id) end
+
 -- Ends a task that was open in its job. The caller has taken it out of wherever it waited.
 local function finish_task(lane, task, status, reason, detail, answer)
-  local name = lane.job
-  local job = jobs[name]
-  write_result(name, lane.class.endpoint_name, lane.priority, task, status, reason, detail, answer)
-  job[status], job.open, winding_up[name] = job[status] + 1, job.open - 1, true
-  if is_admitted(name) then S.open = S.open - 1 else S.unadmitted = S.unadmitted - 1 end
-  if task.lost == 1 then call('HDEL', PREFIX .. 'strays:' .. name, task.id) end
+  write_result(lane.job, lane.class.endpoint_name, lane.priority, task, status, reason, detail, answer)
+  count_finished(lane.job, status, 1)
+  if task.lost == 1 then forget_stray(lane.job, task) end
 end
 
 local ENDINGS = {

@@ -60,19 +60,21 @@ local function note_health(sent, failed)
 end
 
 -- `outcome` is the call's as a whole.
-local function note_call(sent, outcome)
-  local field = outcome .. ' ' .. sent[1].lane.class.endpoint_name
-  counts[field] = counts[field] + 1
+local function note_latency(latency)
   local bucket = 1
-  while LATENCY_BOUNDS_MS[bucket] and sent.latency > LATENCY_BOUNDS_MS[bucket] * 1000 do bucket = bucket + 1 end
-  counts[latency_fields[bucket]] = counts[latency_fields[bucket]] + 1
-  S.answered_calls, S.latency_total = S.answered_calls + 1, S.latency_total + sent.latency
+  while LATENCY_BOUNDS_MS[bucket] and latency > LATENCY_BOUNDS_MS[bucket] * 1000 do bucket = bucket + 1 end
+  local field = latency_fields[bucket]
+  counts[field], S.latency_total = counts[field] + 1, S.latency_total + latency
+end
 
+local function note_calls(sent, outcome, count)
+  local field = outcome .. ' ' .. sent[1].lane.class.endpoint_name
+  counts[field], S.answered_calls = counts[field] + count, S.answered_calls + count
   if outcome == 'success' then
     S.refusals = 0
   elseif outcome == 'throttled' or outcome == 'bad_key' or outcome == 'out_of_credits' then
     -- Any of these may be an empty account, which the coordinator tells from the balance.
-    S.refusals, S.refused_price = S.refusals + 1, sent[1].price
+    S.refusals, S.refused_price = S.refusals + count, sent[1].price
     if outcome == 'out_of_credits' and S.empty_at == 0 and sent.at > S.refilled_account_at then S.empty_at = now end
   end
 end

@@ -10,13 +10,14 @@ local function pack_task(task)
     task.batch_failures, task.lost, task.id, task.tags, task.payload)
 end
 
-local function unpack_task(packed, at)
-  local place, ready_at, confirmed, unknown, attempts, batch_failures, lost, id, tags, payload, after =
-    struct.unpack(TASK, packed, at)
-  return {
-    place = place, ready_at = ready_at, confirmed = confirmed, unknown = unknown, attempts = attempts,
-    batch_failures = batch_failures, lost = lost, id = id, tags = tags, payload = payload,
-  }, after
+-- Fills `task`, or a new table, from the position `at`. Returns it and the position after it.
+local function unpack_task(packed, at, task)
+  task = task or {
+    place = 0, ready_at = 0, confirmed = 0, unknown = 0, attempts = 0, batch_failures = 0, lost = 0, id = '', tags = '', payload = '',
+  }
+  task.place, task.ready_at, task.confirmed, task.unknown, task.attempts, task.batch_failures, task.lost,
+    task.id, task.tags, task.payload, at = struct.unpack(TASK, packed, at)
+  return task, at
 end
 
 local function next_place()

@@ -7,7 +7,7 @@ use creditfleet_core::reply::{Item, Outcome};
 use uuid::Uuid;
 
 use crate::scripts::{micros, or_none};
-use crate::session::request_id;
+use crate::session::settlement::request_id;
 use crate::{Result, Store};
 
 /// One call of a probe.

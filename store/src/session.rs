@@ -3,6 +3,8 @@
 //! Claims and settlements carry serial numbers. After an error the caller repeats the same request
 //! before any other, and Redis answers it as if it had come once.
 
+pub(crate) mod settlement;
+
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,13 +14,12 @@ use uuid::Uuid;
 
 use crate::link::Blocking;
 use crate::packed::Packed;
-use crate::scripts::{Script, micros, or_none, packable};
+use crate::scripts::micros;
 use crate::stream::LONGEST_BLOCK;
 use crate::{Error, Result, Store};
 
 /// What a packed task holds before its id: four doubles, its attempts and two flags.
 const TASK_NUMBERS_BYTES: usize = 36;
-const LONGEST_REQUEST_ID: usize = 256;
 
 /// A granted call: its tokens are taken, and it holds a slot until it is settled.
 #[derive(Clone, Debug)]
@@ -30,6 +31,8 @@ pub struct Call {
     pub cost: Credits,
     /// Goes back with the reply, so that a Redis that has lost the call can still book it.
     packed: Bytes,
+    /// Where its last task begins in `packed`.
+    task_at: usize,
 }
 
 /// A call that is ready to be settled.
@@ -112,7 +115,7 @@ impl Session {
         let exhausted_for = limits().filter_map(|limit| limit.exhausted_for).max().unwrap_or_default();
         let mut script = self.store.script("settle");
         script.add((&self.name, self.settlements + 1, taking, announced, micros(exhausted_for)));
-        finished.iter().for_each(|finished| finished.add_to(&mut script));
+        settlement::add_replies(&mut script, finished);
         let settled = match script.tag().await?.as_str() {
             "unready" => return Ok(Settled::Unready),
             "claim" => Settled::Claim,
@@ -157,12 +160,20 @@ impl Call {
         let mut fields = Packed(packed.clone());
         let (_sent_at, batched, count, path) =
             (fields.number()?, fields.flag()?, fields.short()?, fields.text()?);
-        let mut call =
-            Self { number, path, batched, payloads: Vec::new(), cost: Credits::ZERO, packed: packed.clone() };
+        let mut call = Self {
+            number,
+            path,
+            batched,
+            payloads: Vec::new(),
+            cost: Credits::ZERO,
+            packed: packed.clone(),
+            task_at: 0,
+        };
         for _ in 0..count {
             call.cost += Credits::from_micros(fields.number()?);
-            let _lane_numbers_id_tags =
-                (fields.bytes()?, fields.skip(TASK_NUMBERS_BYTES)?, fields.bytes()?, fields.bytes()?);
+            let _lane = fields.bytes()?;
+            call.task_at = packed.len() - fields.0.len();
+            let _numbers_id_tags = (fields.skip(TASK_NUMBERS_BYTES)?, fields.bytes()?, fields.bytes()?);
             call.payloads.push(fields.bytes()?);
         }
         Some(call)
@@ -188,48 +199,4 @@ impl Finished {
     pub fn bytes(&self) -> usize {
         self.call.packed.len() + self.items().iter().map(|item| item.body.len()).sum::<usize>()
     }
-
-    fn add_to(&self, script: &mut Script<'_>) {
-        let (reply, call) = (self.reply.as_ref(), &self.call);
-        let http = reply.and_then(|reply| reply.http_status).unwrap_or_default();
-        let retry_after = micros(reply.and_then(|reply| reply.retry_after).unwrap_or_default());
-        let outcome = self.outcome().map_or("unsent", Outcome::as_str);
-        let whole_batch = call.batched && reply.is_some_and(|reply| matches!(reply.answer, Answer::Whole(_)));
-        script.add((
-            call.number,
-            &call.packed[..],
-            micros(self.latency),
-            http,
-            retry_after,
-            outcome,
-            whole_batch,
-        ));
-
-        let count = call.payloads.len() as i64;
-        for index in 0..count {
-            match self.items() {
-                [] => script.add((outcome, 0, "", "", "")),
-                [whole] if whole_batch => {
-                    // The shares differ by a millionth at most, and add up to the charge.
-                    let share =
-                        whole.charge.map(|charge| Credits::from_micros((charge.micros() + index) / count));
-                    script.add((outcome, or_none(share), request_id(whole), &whole.detail, ""));
-                }
-                items => {
-                    let item = &items[index as usize];
-                    script.add((
-                        item.outcome.as_str(),
-                        or_none(item.charge),
-                        request_id(item),
-                        &item.detail,
-                        &item.body[..],
-                    ));
-                }
-            }
-        }
-    }
-}
-
-pub(crate) fn request_id(item: &Item) -> String {
-    item.request_id.as_deref().filter(|id| id.len() <= LONGEST_REQUEST_ID).map(packable).unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use creditfleet_core::Credits;
 use creditfleet_sandbox::Options;
-use creditfleet_testkit::Redis;
+use creditfleet_testkit::{Redis, wait_for};
 use serde_json::json;
 
 use crate::support::{Fleet, balance, slow};
@@ -27,6 +27,10 @@ fn a_job_is_refused_then_degraded_then_completed_after_a_top_up() {
     );
     fleet.cli("replay ranks", 3);
     fleet.sandbox.top_up(Credits::whole(100));
+    // The reading behind that refusal stands for 2 s.
+    wait_for("the top-up to show", || {
+        fleet.command("submit ranks.jsonl --dry-run").output().unwrap().status.success()
+    });
     fleet.cli("replay ranks", 0).says("30 of 30 tasks succeeded");
     fleet.cli("replay ranks", 0).says("nothing to replay");
     fleet.audit("ranks", 60);

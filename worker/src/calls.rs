@@ -13,6 +13,7 @@ const GROUP_TASKS: usize = 128;
 const GROUP_BYTES: usize = 2 << 20;
 /// With this many calls open, a reply waits a moment for others, to share the cost of a script.
 const GATHER_FROM_CALLS: usize = 16;
+const GATHER_REPLIES: usize = 64;
 const GATHER: Duration = Duration::from_millis(2);
 
 pub struct Calls {
@@ -66,7 +67,7 @@ impl Calls {
         let Some(first) = self.open.join_next().await else { return std::future::pending().await };
         self.keep(first);
         if self.open.len() >= GATHER_FROM_CALLS {
-            let enough = GROUP_TASKS.min(self.count() / 2);
+            let enough = GATHER_REPLIES.min(self.count() / 2);
             let gathering = async {
                 while self.in_hand.len() < enough
                     && let Some(next) = self.open.join_next().await
