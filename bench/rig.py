@@ -68,8 +68,9 @@ class Rig:
     def spawn(self, *command: str) -> Process:
         env = os.environ | {"CREDITFLEET_API_KEY": "bench-key"}
         with (self.folder / "log").open("a") as log:
-            self.processes.append(subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log))
-        return self.processes[-1]
+            process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log)
+        self.processes.append(process)
+        return process
 
     def nginx(self, reply_bytes: int) -> None:
         """Answers every call at once, in SerpBase's shape."""

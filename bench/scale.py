@@ -1,7 +1,10 @@
 """Huge jobs, many jobs and big replies."""
 
+import os
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from statistics import median
 
 from pacing import round_trips_ms
@@ -30,9 +33,21 @@ def status_ms(rig: Rig) -> float:
     return (time.monotonic() - began) * 1000
 
 
+@contextmanager
+def redis_on_its_own_core(rig: Rig) -> Iterator[None]:
+    """SLOWLOG reads the wall clock, so on a shared core it also counts other processes' turns."""
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(rig.server.pid, cores[-1:])
+    os.sched_setaffinity(0, cores[:-1] or cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def backlog(tasks: int, jobs: int) -> None:
     """Admits the work while paused, looks at it while it runs at 500 a second, then runs it flat out."""
-    with fresh() as rig:
+    with fresh() as rig, redis_on_its_own_core(rig):
         rig.nginx(1000)
         coordinator, worker = rig.fleet(1, UNLIMITED | {"credits_per_second": 500})
         rig.cli("pause")
