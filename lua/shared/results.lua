@@ -3,6 +3,8 @@
 
 -- What an entry takes in Redis besides its payload, tags, body and detail.
 local RESULT_OVERHEAD_BYTES = 256
+-- Redis's allocator rounds a size up by as much as a quarter, and `results.keep` bounds real memory.
+local ALLOCATOR_ROUNDING = 1.25
 
 -- RFC 3339 in UTC. Counts in 400-year eras from 1 March of year 0, so that leap days come last.
 local stamps = memo(function(time)
@@ -38,8 +40,8 @@ local function write_result(name, endpoint, priority, task, status, reason, deta
     'id', task.id, 'job', label.job, 'endpoint', endpoint, 'priority', priority, 'status', status,
     'attempts', numerals[task.attempts], 'credits_total', credits[task.confirmed],
     'credits_unknown', credits[task.unknown], 'finished_at', stamps[now], 'payload', task.payload, unpack(fields, 1, n))
-  S.written_bytes = S.written_bytes + RESULT_OVERHEAD_BYTES + #task.id + #task.payload + #task.tags +
-    #answer.body + (reason and #detail or 0)
+  local bytes = (#task.id + #task.payload + #task.tags + #answer.body + (reason and #detail or 0)) * ALLOCATOR_ROUNDING
+  S.written_bytes = S.written_bytes + RESULT_OVERHEAD_BYTES + bytes - bytes % 1
   S[status] = S[status] + 1
 end
 
