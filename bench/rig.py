@@ -72,7 +72,7 @@ class Rig:
         self.processes.append(process)
         return process
 
-    def nginx(self, reply_bytes: int) -> None:
+    def nginx(self, reply_bytes: int) -> Process:
         """Answers every call at once, in SerpBase's shape."""
         hits = [
             {"position": n, "title": os.urandom(8).hex(), "link": f"https://example.com/{os.urandom(10).hex()}"}
@@ -90,8 +90,9 @@ class Rig:
               server {{ listen 127.0.0.1:{port};
                 location /account {{ return 200 '{json.dumps(BALANCE)}'; }}
                 location / {{ {variables} return 200 '{"".join(f"$p{n}" for n in range(len(parts)))}'; }} }} }}""")
-        self.spawn("/usr/sbin/nginx", "-p", str(self.folder), "-c", "nginx.conf", "-e", "stderr")
+        nginx = self.spawn("/usr/sbin/nginx", "-p", str(self.folder), "-c", "nginx.conf", "-e", "stderr")
         self.serve_from(port)
+        return nginx
 
     def sandbox(self, *flags: str) -> None:
         port = free_port()

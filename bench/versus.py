@@ -3,11 +3,17 @@
 import time
 from collections.abc import Callable
 from statistics import median
+from typing import NamedTuple
 
-from rig import CREDITFLEET, ROOT, UNLIMITED, Rig, cpu_seconds, fresh, wait_for
+from rig import CREDITFLEET, ROOT, UNLIMITED, Process, Rig, cpu_seconds, fresh, wait_for
 
 BULLMQ = str(ROOT / "bench/target/release/bullmq-bench")
 TASKS, ROUNDS = 100_000, 5
+
+
+class Round(NamedTuple):
+    tasks_a_second: float
+    cpu_us_a_task: dict[str, float]
 
 
 def writes(rig: Rig) -> int:
@@ -15,46 +21,53 @@ def writes(rig: Rig) -> int:
     return int(rig.redis.info("commandstats").get("cmdstat_xadd", {}).get("calls", 0))
 
 
-def timed(rig: Rig, producer: list[str], is_done: Callable[[], bool]) -> tuple[float, float]:
-    """Tasks a second, and microseconds of Redis's CPU a task."""
-    cpu, changes = cpu_seconds(rig.server), writes(rig)
+def timed(rig: Rig, roles: dict[str, Process], producer: list[str], is_done: Callable[[], bool]) -> Round:
+    roles = {"Redis": rig.server} | roles
+    cpu, changes = {role: cpu_seconds(process) for role, process in roles.items()}, writes(rig)
     rig.spawn(*producer)
     wait_for("the first enqueue", lambda: writes(rig) > changes, every=0.002)
     began = time.monotonic()
     wait_for("the last result", is_done)
-    return TASKS / (time.monotonic() - began), (cpu_seconds(rig.server) - cpu) / TASKS * 1e6
+    speed = TASKS / (time.monotonic() - began)
+    return Round(speed, {role: (cpu_seconds(process) - cpu[role]) / TASKS * 1e6 for role, process in roles.items()})
 
 
-def creditfleet(rig: Rig, file: str) -> tuple[float, float]:
-    rig.fleet(1, UNLIMITED)
-    return timed(rig, [BULLMQ, rig.url, "xadd", file], lambda: rig.is_stored(TASKS))
+def through_the_fleet(rig: Rig, producer: list[str]) -> Round:
+    nginx = rig.nginx(1000)
+    coordinator, worker = rig.fleet(1, UNLIMITED)
+    roles = {"nginx": nginx, "worker": worker, "coordinator": coordinator}
+    return timed(rig, roles, producer, lambda: rig.is_stored(TASKS))
 
 
-def creditfleet_as_one_job(rig: Rig, file: str) -> tuple[float, float]:
+def creditfleet(rig: Rig, file: str) -> Round:
+    return through_the_fleet(rig, [BULLMQ, rig.url, "xadd", file])
+
+
+def creditfleet_as_one_job(rig: Rig, file: str) -> Round:
     """No call leaves until the whole job has arrived and is reserved."""
-    rig.fleet(1, UNLIMITED)
-    return timed(rig, [CREDITFLEET, "submit", file], lambda: rig.is_stored(TASKS))
+    return through_the_fleet(rig, [CREDITFLEET, "submit", file])
 
 
-def bullmq(rig: Rig, file: str) -> tuple[float, float]:
-    rig.spawn(BULLMQ, rig.url, "work", f"{rig.provider}/google/search", str(UNLIMITED["concurrency"]))
+def bullmq(rig: Rig, file: str) -> Round:
+    nginx = rig.nginx(1000)
+    worker = rig.spawn(BULLMQ, rig.url, "work", f"{rig.provider}/google/search", str(UNLIMITED["concurrency"]))
     wait_for("the worker", lambda: rig.redis.info("clients")["blocked_clients"])
-    return timed(rig, [BULLMQ, rig.url, "produce", file], lambda: rig.redis.zcard("bull:bench:completed") >= TASKS)
+    roles, producer = {"nginx": nginx, "worker": worker}, [BULLMQ, rig.url, "produce", file]
+    return timed(rig, roles, producer, lambda: rig.redis.zcard("bull:bench:completed") >= TASKS)
 
 
 def versus() -> None:
     sides = (bullmq, creditfleet, creditfleet_as_one_job)
-    rounds: dict[str, list[tuple[float, float]]] = {side.__name__: [] for side in sides}
+    results: dict[str, list[Round]] = {side.__name__: [] for side in sides}
     for _ in range(ROUNDS):
         for side in sides:
             with fresh() as rig:
-                rig.nginx(1000)
-                rounds[side.__name__].append(side(rig, rig.tasks(TASKS)))
-    their_speed, their_cost = map(median, zip(*rounds["bullmq"]))
-    for name, figures in rounds.items():
-        speeds, costs = zip(*figures)
+                results[side.__name__].append(side(rig, rig.tasks(TASKS)))
+    theirs = median(each.tasks_a_second for each in results["bullmq"])
+    for name, rounds in results.items():
+        speeds = [each.tasks_a_second for each in rounds]
+        costs = (f"{role} {median(r.cpu_us_a_task[role] for r in rounds):.0f}" for role in rounds[0].cpu_us_a_task)
         print(
             f"{name}: {median(speeds):,.0f} tasks/s ({min(speeds):,.0f} to {max(speeds):,.0f}), "
-            f"{median(speeds) / their_speed:.2f} times BullMQ's; {median(costs):.0f} µs of Redis CPU a task "
-            f"({min(costs):.0f} to {max(costs):.0f}), {median(costs) / their_cost:.2f} times"
+            f"{median(speeds) / theirs:.2f} times BullMQ's\n  µs of CPU a task: {', '.join(costs)}"
         )

@@ -28,9 +28,9 @@ struct Recent(VecDeque<Arc<State>>);
 
 pub async fn run(term: &Term) -> Duty {
     let mut recent = Recent(VecDeque::new());
-    // When each standing alert's cause was last seen.
-    let mut standing: HashMap<String, u64> =
-        term.store.alerts().await?.into_keys().map(|name| (name, term.state().now)).collect();
+    // Each standing alert's text, and when its cause was last seen.
+    let mut standing: HashMap<String, (String, u64)> =
+        term.store.alerts().await?.into_iter().map(|(name, text)| (name, (text, term.state().now))).collect();
     loop {
         let (state, lead_time) = (term.state(), term.setup().config.alerts.lead_time);
         recent.0.push_front(state.clone());
@@ -46,12 +46,14 @@ pub async fn run(term: &Term) -> Duty {
         ];
         for (name, cause) in causes {
             match (cause, standing.get(name)) {
-                (Some(text), None) => {
-                    term.leader.raise(name, &text).await?;
-                    standing.insert(name.into(), state.now);
+                (Some(text), last) => {
+                    // Raising a standing alert brings its figures up to date, and announces nothing.
+                    if last.is_none_or(|(shown, _)| *shown != text) {
+                        term.leader.raise(name, &text).await?;
+                    }
+                    standing.insert(name.into(), (text, state.now));
                 }
-                (Some(_), Some(_)) => drop(standing.insert(name.into(), state.now)),
-                (None, Some(seen)) if state.now > seen + CALM_US => {
+                (None, Some((_, seen))) if state.now > seen + CALM_US => {
                     term.leader.clear(name).await?;
                     standing.remove(name);
                 }
@@ -112,8 +114,11 @@ impl Recent {
 
     fn dying(&self) -> Option<String> {
         let died = self.ago(0).failed.saturating_sub(self.ago(60).failed);
-        (died > 0)
-            .then(|| format!("Tasks are failing for good, {died} so far. `creditfleet dead list` says why."))
+        (died > 0).then(|| {
+            format!(
+                "Tasks are failing for good, {died} in the last minute. `creditfleet dead list` says why."
+            )
+        })
     }
 
     fn unserved(&self) -> Option<String> {

@@ -34,6 +34,8 @@ fn an_alert_is_posted_when_it_begins_and_when_it_clears() {
     let processes = fleet.start(0);
     fleet.cli("pause --reason lunch", 0);
     let began = next_post(&hook);
+    fleet.cli("pause --reason tea", 0);
+    fleet.until("the alert to be reworded", |status| status["alerts"].to_string().contains("paused: tea"));
     fleet.cli("resume", 0);
     assert!(began.contains("lunch") && next_post(&hook).contains("Cleared: "), "{began}");
     processes[0].until_logged("Cleared: ");
