@@ -3,6 +3,7 @@
 import json
 import time
 import urllib.request
+from contextlib import ExitStack
 from statistics import median
 
 from rig import INBOX, RESULTS, UNLIMITED, Rig, cpu_seconds, fresh
@@ -32,7 +33,8 @@ def round_trips_ms(rig: Rig, priority: int, times: int) -> list[float]:
         time.sleep(0.137)
         entry = rig.redis.xadd(INBOX, {"endpoint": "google/search", "payload": '{"q":"now"}', "priority": priority})
         sent = int(entry.split(b"-")[0])
-        position, found = f"{sent - 1}-0", []
+        position = f"{sent - 1}-0"
+        found: list[bytes] = []
         while not found:
             results = rig.redis.xread({RESULTS: position}, count=100, block=0)[0][1]
             position, found = results[-1][0], [at for at, result in results if result[b"id"] == entry]
@@ -56,20 +58,21 @@ def idle() -> None:
 
 
 def hidden() -> None:
-    """Both limits at once, since neither loads the machine. The start, at four times the limit, counts."""
+    """All at once, since none loads the machine. The start, at four times the limit, counts."""
     seconds = 300
-    with fresh() as slow, fresh() as fast:
+    with ExitStack() as stack:
         starts = []
-        for rig, limit in (slow, 15), (fast, 500):
+        for limit, burst in (500, {}), (15, {}), (15, {"burst": 2}):
+            rig = stack.enter_context(fresh())
             rig.sandbox("--credit-limit", str(limit))
-            rig.fleet(4, {"credits_per_second": 4 * limit, "concurrency": 64})
+            rig.fleet(4, {"credits_per_second": 4 * limit, "concurrency": 64} | burst)
             rig.cli("submit", rig.tasks(limit * (seconds + 30)))
-            starts.append((rig, limit, time.monotonic()))
-        for rig, limit, began in starts:
+            starts.append((rig, limit, burst.get("burst", "unset"), time.monotonic()))
+        for rig, limit, setting, began in starts:
             time.sleep(began + seconds - time.monotonic())
             with urllib.request.urlopen(f"{rig.provider}/sandbox/books") as reply:
                 books = json.load(reply)
             print(
-                f"a hidden limit of {limit}/s: {books['served'] / limit / seconds:.1%} used, "
-                f"{books['throttled'] / books['calls']:.3%} throttled"
+                f"a hidden limit of {limit}/s, burst {setting}: {books['served'] / limit / seconds:.1%} used, "
+                f"{books['throttled'] / books['calls']:.3%} throttled ({books['throttled']} calls)"
             )
