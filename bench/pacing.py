@@ -57,6 +57,12 @@ def idle() -> None:
         )
 
 
+def books_at(rig: Rig, moment: float) -> dict[str, int]:
+    time.sleep(max(0, moment - time.monotonic()))
+    with urllib.request.urlopen(f"{rig.provider}/sandbox/books") as reply:
+        return dict(json.load(reply))
+
+
 def hidden() -> None:
     """All at once, since none loads the machine. The start, at four times the limit, counts."""
     seconds = 300
@@ -68,11 +74,10 @@ def hidden() -> None:
             rig.fleet(4, {"credits_per_second": 4 * limit, "concurrency": 64} | burst)
             rig.cli("submit", rig.tasks(limit * (seconds + 30)))
             starts.append((rig, limit, burst.get("burst", "unset"), time.monotonic()))
-        for rig, limit, setting, began in starts:
-            time.sleep(began + seconds - time.monotonic())
-            with urllib.request.urlopen(f"{rig.provider}/sandbox/books") as reply:
-                books = json.load(reply)
+        early = [books_at(rig, began + 10)["throttled"] for rig, _, _, began in starts]
+        for (rig, limit, setting, began), at_first in zip(starts, early):
+            books = books_at(rig, began + seconds)
             print(
                 f"a hidden limit of {limit}/s, burst {setting}: {books['served'] / limit / seconds:.1%} used, "
-                f"{books['throttled'] / books['calls']:.3%} throttled ({books['throttled']} calls)"
+                f"{books['throttled'] / books['calls']:.3%} throttled ({books['throttled']} calls, {at_first} in the first 10 s)"
             )
