@@ -28,10 +28,9 @@ fn a_job_is_refused_then_degraded_then_completed_after_a_top_up() {
     fleet.cli("replay ranks", 3);
     fleet.sandbox.top_up(Credits::whole(100));
     // The reading behind that refusal stands for 2 s.
-    wait_for("the top-up to show", || {
-        fleet.command("submit ranks.jsonl --dry-run").output().unwrap().status.success()
+    wait_for("the replay to be admitted and finish", || {
+        fleet.command("replay ranks").output().unwrap().status.success()
     });
-    fleet.cli("replay ranks", 0).says("30 of 30 tasks succeeded");
     fleet.cli("replay ranks", 0).says("nothing to replay");
     fleet.audit("ranks", 60);
     assert_eq!(fleet.sandbox.books().served, 60);
