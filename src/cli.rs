@@ -115,15 +115,13 @@ pub enum Command {
 }
 
 impl Command {
-    /// Only commands that make many calls gain from more threads.
+    /// Only a coordinator gains from more threads. A worker would spend more on handing calls between
+    /// them, so a second core is for a second worker.
     pub fn runtime(&self) -> io::Result<Runtime> {
         let mut builder = match self {
-            Self::Demo(_)
-            | Self::Run(_)
-            | Self::Coordinator(_)
-            | Self::Replay(_)
-            | Self::Dead(_)
-            | Self::Worker => Builder::new_multi_thread(),
+            Self::Demo(_) | Self::Run(_) | Self::Coordinator(_) | Self::Replay(_) | Self::Dead(_) => {
+                Builder::new_multi_thread()
+            }
             _ => Builder::new_current_thread(),
         };
         builder.enable_all().build()

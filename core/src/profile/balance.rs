@@ -1,5 +1,6 @@
 //! Reads the reply to the balance call.
 
+use encoding_rs::UTF_8;
 use jiff::Timestamp;
 
 use super::Response;
@@ -39,7 +40,7 @@ impl BalanceReader {
         body: &[u8],
         scrubber: &Scrubber,
     ) -> Result<Balance, BalanceError> {
-        let text = String::from_utf8_lossy(body);
+        let (text, _) = UTF_8.decode_with_bom_removal(body);
         let reading = self.classifier.read(response, &text);
         let (outcome, rule) = reading.outcome();
         let number = |at: &Source| reading.value(at)?.trim().parse().ok().filter(|n: &f64| n.is_finite());

@@ -1,5 +1,6 @@
 //! Matches a batch's answers to its payloads, or refuses to.
 
+use encoding_rs::UTF_8;
 use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
@@ -60,8 +61,8 @@ impl BatchReader {
         payloads: &[Bytes],
         scrubber: &Scrubber,
     ) -> Answer {
-        let text = String::from_utf8_lossy(body);
-        let mut answers = Some(text.trim_start_matches('\u{feff}').trim_start());
+        let (text, _) = UTF_8.decode_with_bom_removal(body);
+        let mut answers = Some(text.trim_start());
         // A bare array has no status of its own for the rules to read.
         if !(response.is_ok() && self.items.is_none() && answers.is_some_and(|all| all.starts_with('['))) {
             let envelope = self.envelope.read(response, &text);

@@ -39,7 +39,6 @@ impl Classifier {
     }
 
     pub fn read<'a>(&'a self, response: &'a Response<'a>, text: &'a str) -> Reading<'a> {
-        let text = text.trim_start_matches('\u{feff}');
         Reading { shape: &self.shape, response, text, picked: self.picker.pick(text), is_part: false }
     }
 }

@@ -1,6 +1,7 @@
 //! A profile and a key, prepared once: all that a client needs besides the network.
 
 use bytes::Bytes;
+use encoding_rs::UTF_8;
 use jiff::Timestamp;
 
 use super::balance::{BalanceError, BalanceReader};
@@ -89,7 +90,7 @@ impl Protocol {
     }
 
     pub fn answer(&self, response: &Response<'_>, body: &Bytes) -> Answer {
-        let text = String::from_utf8_lossy(body);
+        let (text, _) = UTF_8.decode_with_bom_removal(body);
         Answer::Whole(self.single.read(response, &text).item(body.clone(), &self.scrubber))
     }
 
