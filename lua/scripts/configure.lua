@@ -3,8 +3,9 @@
 --#include fence
 --#include bell
 --#include bucket
+--#include liveness
 
-local ceiling, key = text(), PREFIX .. 'rate'
+local ceiling, key, lease_before = text(), PREFIX .. 'rate', S.lease
 local rate = tonumber(call('GET', key))
 if rate then refill() else S.request_share = 1 end
 if not rate or rate > tonumber(ceiling) then call('SET', key, ceiling) end
@@ -12,5 +13,6 @@ while more_arguments() do
   local field = text()
   S[field] = number()
 end
+note_lease(lease_before)
 wake()
 return commit()

@@ -1,19 +1,24 @@
 -- Books a worker's replies: results, charges, retries and freed slots.
--- Takes: worker, the settlement's serial number, whether it can take calls, the announced request
--- rate, how long the limit is exhausted, how many calls there are, their numbers; then in that order
+-- Where that leaves work for the worker, it claims in the same step.
+-- Takes: what `claim` takes, the settlement's serial number, the announced request rate, how long
+-- the limit is exhausted, how many calls there are, their numbers; then in that order
 --   call   the packed call, latency, HTTP status, Retry-After, its outcome, whether that holds for a
 --          batch as a whole, and for each task an outcome, charge, request id, detail and body
 --   alike  single calls of one lane and one claim that succeeded: how many, the HTTP status and charge
 --          of all, and for each the packed call, latency, request id and body
--- Replies: claim (do so now) | ok | unready (no coordinator has set the fleet up; keep the replies).
--- A repeated serial changes nothing.
+-- Replies as `claim` does, with two more steps:
+--   ok  no claim was made    unready  no coordinator has set the fleet up; keep the replies
+-- A repeated serial changes nothing, and gets the same calls again.
 --#include late
 --#include signals
+--#include claims
 
-local worker, serial, taking = text(), number(), flag()
-if S.restored == 0 then return { 'unready' } end
+local worker, claim_serial, first, want, serial = text(), number(), number(), number(), number()
+if S.restored == 0 then return { 'unready', 0, {} } end
 local W = record(PREFIX .. 'worker:' .. worker)
-if serial <= W.settle_serial then return { 'claim' } end
+if serial <= W.settle_serial then
+  return claim_serial <= W.claim_serial and claim(worker, W, claim_serial, first, want) or { 'ok', 0, {} }
+end
 W.settle_serial = serial
 note_limit(number(), number())
 
@@ -93,8 +98,5 @@ while more_arguments() do sections[text()]() end
 
 -- The worker that freed a slot, or put work back, is the nearest one to claim.
 if S.binding == 'concurrency' then wake() end
-if taking and (ringing or S.binding == 'concurrency') then
-  ringing = false
-  return commit({ 'claim' })
-end
-return commit()
+if want > 0 and (ringing or S.binding == 'concurrency') then return commit(claim(worker, W, claim_serial, first, want)) end
+return commit({ 'ok', 0, {} })

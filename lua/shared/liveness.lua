@@ -3,6 +3,11 @@
 --#include base
 
 local function note_alive()
-  if S.alive_at > 0 and now - S.alive_at > S.lease / 3 then S.grace_until = now + S.lease end
+  if S.alive_at > 0 and now - S.alive_at > S.lease / 3 then S.grace_until = max(S.grace_until, now + S.lease) end
   S.alive_at = now
+end
+
+-- Workers learn of a shorter lease only when they next renew, which they time by the old one.
+local function note_lease(before)
+  if S.lease < before then S.grace_until = max(S.grace_until, now + before) end
 end

@@ -16,8 +16,8 @@ const SCRIPTS: &[(&str, &str)] = embed!("scripts":
 );
 
 const SHARED: &[(&str, &str)] = embed!("shared":
-    base bell bucket budget calendar calls charges fence grants heads jobs journal lanes late liveness
-    outcomes prices results signals tasks view waiting
+    base bell bucket budget calendar calls charges claims fence grants heads jobs journal lanes late
+    liveness outcomes prices results signals tasks view waiting
 );
 
 /// A full Redis refuses producers, but must let the fleet work off its backlog and keep its books.

@@ -14,12 +14,15 @@ use uuid::Uuid;
 
 use crate::link::Blocking;
 use crate::packed::Packed;
-use crate::scripts::micros;
+use crate::scripts::{Script, micros};
 use crate::stream::LONGEST_BLOCK;
 use crate::{Error, Result, Store};
 
 /// What a packed task holds before its id: four doubles, its attempts and two flags.
 const TASK_NUMBERS_BYTES: usize = 36;
+
+/// A claim's reply: the next step, microseconds to wait, and packed calls.
+type Grant = (String, u64, Vec<Bytes>);
 
 /// A granted call: its tokens are taken, and it holds a slot until it is settled.
 #[derive(Clone, Debug)]
@@ -54,13 +57,19 @@ pub enum Next {
     Full,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum Settled {
     Done,
-    /// There is work for this worker now.
-    Claim,
+    /// There was work for this worker, so it has claimed too.
+    Claimed(Vec<Call>, Next),
     /// No coordinator has set the fleet up. Nothing was booked.
     Unready,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    pub length: Duration,
+    pub renew_in: Duration,
 }
 
 /// What a worker says of itself when it renews its lease.
@@ -72,7 +81,8 @@ pub struct Presence<'a> {
     pub leaving: bool,
 }
 
-#[derive(Debug)]
+/// A clone is the same worker at the same point, so its requests count as repeats.
+#[derive(Clone, Debug)]
 pub struct Session {
     store: Store,
     name: String,
@@ -92,8 +102,34 @@ impl Session {
     }
 
     pub async fn claim(&mut self, most: usize) -> Result<(Vec<Call>, Next)> {
-        let script = self.store.script("claim").with((&self.name, self.claims + 1, self.next_call, most));
-        let (step, wait, granted): (String, u64, Vec<Bytes>) = script.run().await?;
+        let grant = self.claiming("claim", most).run().await?;
+        self.accept(grant)
+    }
+
+    /// `finished` is not empty. The same step may claim up to `most` calls.
+    pub async fn settle(&mut self, finished: &[Finished], most: usize) -> Result<Settled> {
+        let limits = || finished.iter().filter_map(|finished| Some(finished.reply.as_ref()?.limit));
+        let announced =
+            limits().filter_map(|limit| limit.requests_per_second).next_back().unwrap_or_default();
+        let exhausted_for = limits().filter_map(|limit| limit.exhausted_for).max().unwrap_or_default();
+        let mut script = self.claiming("settle", most);
+        script.add((self.settlements + 1, announced, micros(exhausted_for)));
+        settlement::add_replies(&mut script, finished);
+        let grant: Grant = script.run().await?;
+        let settled = match grant.0.as_str() {
+            "unready" => return Ok(Settled::Unready),
+            "ok" => Settled::Done,
+            _ => self.accept(grant).map(|(calls, next)| Settled::Claimed(calls, next))?,
+        };
+        self.settlements += 1;
+        Ok(settled)
+    }
+
+    fn claiming(&self, script: &str, most: usize) -> Script<'_> {
+        self.store.script(script).with((&self.name, self.claims + 1, self.next_call, most))
+    }
+
+    fn accept(&mut self, (step, wait, granted): Grant) -> Result<(Vec<Call>, Next)> {
         let numbered = (self.next_call..).zip(&granted);
         // A repeated claim has a gap for each call that has been given up since.
         let calls: Option<_> = numbered.filter(|(_, packed)| !packed.is_empty()).map(Call::read).collect();
@@ -107,32 +143,14 @@ impl Session {
         Ok((calls.ok_or(Error::Unreadable("a call"))?, next))
     }
 
-    /// `finished` is not empty.
-    pub async fn settle(&mut self, finished: &[Finished], taking: bool) -> Result<Settled> {
-        let limits = || finished.iter().filter_map(|finished| Some(finished.reply.as_ref()?.limit));
-        let announced =
-            limits().filter_map(|limit| limit.requests_per_second).next_back().unwrap_or_default();
-        let exhausted_for = limits().filter_map(|limit| limit.exhausted_for).max().unwrap_or_default();
-        let mut script = self.store.script("settle");
-        script.add((&self.name, self.settlements + 1, taking, announced, micros(exhausted_for)));
-        settlement::add_replies(&mut script, finished);
-        let settled = match script.tag().await?.as_str() {
-            "unready" => return Ok(Settled::Unready),
-            "claim" => Settled::Claim,
-            _ => Settled::Done,
-        };
-        self.settlements += 1;
-        Ok(settled)
-    }
-
     /// `unsettled` has the number of every call that is open or in hand. Returns the lease, unless no
     /// coordinator has set the fleet up.
-    pub async fn renew(&self, presence: Presence<'_>, unsettled: &[u64]) -> Result<Option<Duration>> {
+    pub async fn renew(&self, presence: Presence<'_>, unsettled: &[u64]) -> Result<Option<Lease>> {
         let Presence { host, problem, taking, leaving } = presence;
         let script =
             self.store.script("renew").with((&self.name, host, problem, taking, leaving, self.next_call));
-        let lease: u64 = script.with(unsettled).run().await?;
-        Ok((lease > 0).then(|| Duration::from_micros(lease)))
+        let [length, renew_in] = script.with(unsettled).run::<[u64; 2]>().await?.map(Duration::from_micros);
+        Ok((!length.is_zero()).then_some(Lease { length, renew_in }))
     }
 
     pub fn bell(&self) -> Bell {

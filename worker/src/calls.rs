@@ -67,9 +67,8 @@ impl Calls {
         let Some(first) = self.open.join_next().await else { return std::future::pending().await };
         self.keep(first);
         if self.open.len() >= GATHER_FROM_CALLS {
-            let enough = GATHER_REPLIES.min(self.count() / 2);
             let gathering = async {
-                while self.in_hand.len() < enough
+                while self.in_hand.len() < GATHER_REPLIES
                     && let Some(next) = self.open.join_next().await
                 {
                     self.keep(next);

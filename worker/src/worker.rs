@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use creditfleet_provider::Client;
-use creditfleet_store::session::{Bell, Next, Presence, Session, Settled};
+use creditfleet_store::session::{Bell, Call, Next, Presence, Session, Settled};
 use creditfleet_store::{Result, Store};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -14,8 +14,6 @@ use crate::backoff::Backoff;
 use crate::calls::Calls;
 
 const CALLS_A_CLAIM: usize = 128;
-const RENEWALS_A_LEASE: u32 = 4;
-const LONGEST_RENEWAL: Duration = Duration::from_secs(1);
 /// How soon Redis is asked again after an error, or while no coordinator has set the fleet up.
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -111,10 +109,10 @@ impl Worker {
             self.renew().await?;
         }
         let due = self.taking && self.claim_at.is_some_and(|at| at <= Instant::now());
-        match self.lease {
-            Some(lease) if due || self.claim_asked.is_some() => self.claim(lease).await,
-            _ => Ok(()),
+        if self.lease.is_some() && (due || self.claim_asked.is_some()) {
+            self.claim().await?;
         }
+        Ok(())
     }
 
     async fn settle(&mut self) -> Result<()> {
@@ -123,17 +121,27 @@ impl Worker {
         if group.is_empty() {
             return Ok(());
         }
-        let taking = self.taking && !changed && !self.shutdown.is_cancelled();
-        let settled = self.session.settle(group, taking).await?;
-        match settled {
-            Settled::Unready => self.lease = None,
-            _ => self.calls.group_settled(),
-        }
+        // A worker in trouble says so first, and claims apart.
+        let is_well = !changed && self.backoff.problem.is_empty();
+        let taking = self.taking && is_well && self.lease.is_some() && !self.shutdown.is_cancelled();
+        let unanswered = self.claim_asked;
+        let asked = *self.claim_asked.get_or_insert_with(Instant::now);
         if changed {
             self.renew_at = Instant::now();
         }
-        if settled == Settled::Claim || changed || self.full || !self.backoff.problem.is_empty() {
-            self.claim_at = Some(Instant::now());
+        match self.session.settle(group, if taking { CALLS_A_CLAIM } else { 0 }).await? {
+            Settled::Unready => (self.lease, self.claim_asked) = (None, unanswered),
+            Settled::Done => {
+                self.calls.group_settled();
+                self.claim_asked = unanswered;
+                if self.full || !is_well {
+                    self.claim_at = Some(Instant::now());
+                }
+            }
+            Settled::Claimed(granted, next) => {
+                self.calls.group_settled();
+                self.accept(granted, next, asked);
+            }
         }
         Ok(())
     }
@@ -145,14 +153,14 @@ impl Worker {
             taking: self.can_take(),
             leaving: false,
         };
-        self.lease = self.session.renew(presence, &self.calls.unsettled()).await?;
+        let lease = self.session.renew(presence, &self.calls.unsettled()).await?;
+        self.lease = lease.map(|lease| lease.length);
         self.taking = presence.taking;
-        self.renew_at =
-            Instant::now() + self.lease.map_or(RETRY, |lease| LONGEST_RENEWAL.min(lease / RENEWALS_A_LEASE));
+        self.renew_at = Instant::now() + lease.map_or(RETRY, |lease| lease.renew_in);
         Ok(())
     }
 
-    async fn claim(&mut self, lease: Duration) -> Result<()> {
+    async fn claim(&mut self) -> Result<()> {
         // A worker in trouble tries one call at a time.
         let most = if self.backoff.problem.is_empty() {
             CALLS_A_CLAIM
@@ -161,7 +169,12 @@ impl Worker {
         };
         let asked = *self.claim_asked.get_or_insert_with(Instant::now);
         let (granted, next) = self.session.claim(if self.taking { most } else { 0 }).await?;
-        let void_at = if self.can_take() { asked + lease } else { asked };
+        self.accept(granted, next, asked);
+        Ok(())
+    }
+
+    fn accept(&mut self, granted: Vec<Call>, next: Next, asked: Instant) {
+        let void_at = asked + self.lease.filter(|_| self.can_take()).unwrap_or_default();
         granted.into_iter().for_each(|call| self.calls.start(call, void_at));
 
         self.claim_asked = None;
@@ -170,7 +183,6 @@ impl Worker {
             Next::After(wait) if !self.full => Some(Instant::now() + wait),
             _ => None,
         };
-        Ok(())
     }
 
     async fn wait(&mut self) {

@@ -9,7 +9,7 @@ use creditfleet_core::reconcile::Closing;
 use creditfleet_core::record::Figures;
 use creditfleet_core::reply::Outcome;
 use creditfleet_core::task::Policy;
-use creditfleet_store::session::{Call, Presence, Session};
+use creditfleet_store::session::{Call, Presence, Session, Settled};
 use creditfleet_testkit::Redis;
 
 use crate::model::{self, Model, Place, Sent};
@@ -105,13 +105,17 @@ impl World {
     }
 
     async fn claim(&mut self, worker: usize) {
-        let (session, held) = &mut self.workers[worker];
-        for call in session.claim(self.random.usize(1..6)).await.unwrap().0 {
+        let (calls, _) = self.workers[worker].0.claim(self.random.usize(1..6)).await.unwrap();
+        self.send(worker, calls);
+    }
+
+    fn send(&mut self, worker: usize, calls: Vec<Call>) {
+        for call in calls {
             let price = self.model.send(&id_of(&call));
             assert_eq!(call.cost, price);
             let cost = if self.random.u32(..4) == 0 { Credits::ZERO } else { price };
             let sent = Sent { task: id_of(&call), day: self.rig.now / DAY, price, cost, lost_in: None };
-            held.push((call, sent));
+            self.workers[worker].1.push((call, sent));
         }
     }
 
@@ -147,8 +151,12 @@ impl World {
             }
             finished.push(answer(call, outcome, is_reported.then_some(sent.cost)));
         }
-        if !finished.is_empty() {
-            self.workers[worker].0.settle(&finished, true).await.unwrap();
+        if !finished.is_empty()
+            && let Settled::Claimed(calls, _) =
+                self.workers[worker].0.settle(&finished, self.random.usize(..4)).await.unwrap()
+        {
+            self.saw("claim in a settlement");
+            self.send(worker, calls);
         }
     }
 
@@ -287,5 +295,5 @@ async fn the_books_agree_with_the_model_after_every_step() {
         world.drain().await;
         world.seen.into_iter().for_each(|(what, times)| *seen.entry(what).or_insert(0) += times);
     }
-    assert!(seen.len() == 8 && seen.values().all(|&times| times >= 10), "{seen:?}");
+    assert!(seen.len() == 9 && seen.values().all(|&times| times >= 10), "{seen:?}");
 }

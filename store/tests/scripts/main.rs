@@ -5,3 +5,4 @@ mod interleavings;
 mod model;
 mod order;
 mod rig;
+mod sessions;

@@ -149,6 +149,6 @@ pub async fn succeed(worker: &mut Session, calls: Vec<Call>) {
         .map(|(cost, call)| answer(call, Outcome::Success, Some(cost)))
         .collect();
     if !finished.is_empty() {
-        worker.settle(&finished, true).await.unwrap();
+        worker.settle(&finished, 0).await.unwrap();
     }
 }
