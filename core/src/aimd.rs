@@ -26,6 +26,8 @@ const BUSY_SHARE: f64 = 0.75;
 const PLATEAU_EXCESS: f64 = 0.14;
 /// A probe that gets this far above the remembered limit has found another.
 const RISEN: f64 = 1.5;
+/// Calls that pass for this long after a cut show that the provider has stopped refusing them all.
+const PASSING_US: u64 = 500_000;
 const FORGET_SECONDS: f64 = 600.0;
 const FLOOR_CALLS_PER_SECOND: f64 = 0.2;
 /// Ten seconds of samples.
@@ -173,10 +175,7 @@ impl Controller {
         let from =
             if busy { self.rate } else { latest.per_second(latest.sent).min(self.rate) }.max(2.0 * floor);
 
-        // A provider that counts by the second refuses the rest of that second, which is no news of its limit.
-        // Only a start far above the limit is worth a second lesson so soon.
-        let informed = self.cut.is_some_and(|cut| cut.span.is_some() || self.trusted.is_some());
-        if !(informed && self.since_cut.seconds < 1.0) {
+        if self.is_news(sample) {
             self.deep_bucket |= self.cut.is_some() && self.slope == 0.0 && self.plateau_seconds > 4.0;
             // If the limit has risen, most of the span ran under the old one and says nothing of the new.
             let span = self.cut.filter(|cut| from < RISEN * cut.plan().limit).map(|_| self.since_cut);
@@ -188,6 +187,16 @@ impl Controller {
         self.answered_us = sample.now_us;
         self.recent.clear();
         (self.plateau_seconds, self.slope) = (0.0, 0.0);
+    }
+
+    /// A provider that counts by the second refuses the rest of that second, which says nothing of its limit.
+    /// So a throttle that soon counts only if calls were passing again, or after a start far above the limit.
+    fn is_news(&self, sample: Sample) -> bool {
+        let informed = self.cut.is_some_and(|cut| cut.span.is_some() || self.trusted.is_some());
+        let resumed_us = self.answered_us.max(sample.hold_until_us);
+        let were_passing =
+            sample.throttled_sent_at_us > resumed_us + PASSING_US && !self.since_cut.too_short();
+        !informed || were_passing || self.since_cut.seconds >= 1.0
     }
 
     /// How much of the rate just throttled the provider can be expected to bear, going by how long it did.

@@ -11,9 +11,11 @@ local function refill()
   local requests = S.announced_rate * ANNOUNCED_SHARE
   if S.request_rate > 0 and (requests == 0 or S.request_rate < requests) then requests = S.request_rate end
   requests = requests * S.request_share
+  -- An unset burst is not spent before the first call, since no reply could warn of a limit in time.
+  local is_opening = S.burst_floor > 0 and S.sent_calls == 0
   local bucket = {
     rate = rate,
-    burst = max(S.burst, rate * S.burst_floor),
+    burst = max(is_opening and 0 or S.burst, rate * S.burst_floor),
     requests = requests,
     request_burst = 1 + requests * REQUEST_BURST_SECONDS,
   }

@@ -47,7 +47,7 @@ impl Span {
         self.sent / self.calls.max(1.0)
     }
 
-    fn too_short(&self) -> bool {
+    pub fn too_short(&self) -> bool {
         self.sent - self.throttled <= 3.0 * self.price()
     }
 

@@ -170,7 +170,8 @@ impl World {
             if !holding {
                 let (rate, demand) = (allowance.credits_per_second, (self.demand)(now));
                 let requests = self.requests_per_second * allowance.request_share;
-                tokens = (tokens + rate / 1e3).min(self.burst.unwrap_or((3.0 * dearest).max(rate / 20.0)));
+                let unset_burst = if totals.sent_calls == 0 { dearest } else { 3.0 * dearest };
+                tokens = (tokens + rate / 1e3).min(self.burst.unwrap_or(unset_burst.max(rate / 20.0)));
                 request_tokens = (request_tokens + requests / 1e3).min(1.0 + requests / 20.0);
                 tasks = f64::min(tasks + demand / 1e3, demand.ceil());
             }

@@ -56,6 +56,20 @@ fn climbs_in_tenths_once_retry_after_is_over() {
 }
 
 #[test]
+fn a_throttle_within_a_second_of_a_cut_lowers_the_limit_only_if_calls_passed_in_between() {
+    let plateau_after = |ms| {
+        let mut bench = Bench::cut();
+        bench.pass(5000, 1e9);
+        bench.throttle(1e9);
+        bench.pass(ms, 1e9);
+        bench.throttle(1e9);
+        bench.pass(2500, 1e9)
+    };
+    let (refused_at_once, passed_first) = (plateau_after(50), plateau_after(700));
+    assert!(refused_at_once > 85.0 && passed_first < 70.0, "{refused_at_once} and {passed_first}");
+}
+
+#[test]
 fn halves_what_was_sent_but_not_the_request_share_with_it() {
     let mut bench = Bench::new(10_000.0, 10_000.0);
     bench.pass(2000, 40.0);

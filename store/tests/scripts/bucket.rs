@@ -81,18 +81,17 @@ async fn a_worker_that_claims_when_it_is_told_to_uses_the_whole_rate() {
 }
 
 #[tokio::test]
-async fn a_repeated_claim_gets_the_same_grant() {
+async fn an_unset_burst_is_not_spent_before_the_first_call() {
     let redis = Redis::start();
-    let mut rig = Rig::new(&redis, "limits: {credits_per_second: 100, burst: 3}", CATALOG).await;
-    rig.submit("job", &(0..20).map(|id| task(id, "b", 1)).collect::<Vec<_>>(), &Default::default()).await;
-    let (_, source) = creditfleet_lua::scripts().find(|(name, _)| *name == "claim").unwrap();
-    let mut claim = || -> Vec<Vec<u8>> {
-        rig.advance(SECOND);
-        let mut command = redis::cmd("EVAL");
-        command.arg((&source, 1, rig.store.keys().state(), "worker", 1, 1, 8));
-        command.query::<(String, u64, _)>(&mut rig.redis).unwrap().2
-    };
-    let first = claim();
-    assert_eq!((first.len(), &first), (3, &claim()));
-    assert_eq!(rig.state().await.in_flight, 3);
+    for (limits, expected) in [("", [2, 60]), ("burst: 30", [30, 30])] {
+        let config = format!("limits: {{credits_per_second: 40, concurrency: 200, {limits}}}");
+        let mut rig = Rig::new(&redis, &config, CATALOG).await;
+        rig.submit("job", &(0..100).map(|id| task(id, "b", 1)).collect::<Vec<_>>(), &Default::default())
+            .await;
+        let mut worker = rig.worker();
+        for granted in expected {
+            rig.advance(10 * SECOND);
+            assert_eq!(worker.claim(100).await.unwrap().0.len(), granted, "{limits}");
+        }
+    }
 }
