@@ -3,9 +3,11 @@
 //! Between two throttles a busy fleet takes nearly all that the provider gives, so the credits accepted over
 //! that span measure the limit. The rate at the throttle does not: it overshoots by the provider's burst.
 
-/// The plateau as a share of a limit that is only guessed at, and of one that was measured.
+/// The plateau as a share of a limit that is only guessed at, that was measured, or measured over many calls.
 const UNDER_GUESS: f64 = 0.9;
 const UNDER_MEASURE: f64 = 0.985;
+const UNDER_FINE_MEASURE: f64 = 0.99;
+const FINE_MEASURE_CALLS: f64 = 5000.0;
 /// A span measures the limit only if the fleet used this share of its allowance.
 const MEASURED_SHARE: f64 = 0.85;
 /// About this much of the provider's allowance goes unused while the rate climbs back from a cut.
@@ -92,6 +94,7 @@ impl Cut {
         let longest = (PATIENCE_CALLS * span.price() / limit).clamp(PATIENCE_SECONDS.0, PATIENCE_SECONDS.1);
         // A span of two seconds can be a quarter out; one of ten is good to a few percent.
         let earned = 2.0 * span.seconds.powi(2) * longest / PATIENCE_SECONDS.0;
-        Plan { limit, plateau: UNDER_MEASURE * limit, patience_seconds: earned.min(longest), hurry: false }
+        let under = if span.calls > FINE_MEASURE_CALLS { UNDER_FINE_MEASURE } else { UNDER_MEASURE };
+        Plan { limit, plateau: under * limit, patience_seconds: earned.min(longest), hurry: false }
     }
 }

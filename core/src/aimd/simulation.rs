@@ -211,7 +211,7 @@ impl World {
                 allowance = controller.observe(totals, self.ceiling);
                 outcome.allowances.push((now, allowance));
                 if awaiting_cut {
-                    (cut_at_ms, awaiting_cut) = (ms, false);
+                    (cut_at_ms, awaiting_cut, tokens) = (ms, false, 0.0);
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! The promise on the rate, for random limits, prices, workers and timing.
 
 use creditfleet_core::Credits;
+use creditfleet_core::aimd::Allowance;
 use creditfleet_store::session::Next;
 use creditfleet_testkit::Redis;
 
@@ -94,4 +95,14 @@ async fn an_unset_burst_is_not_spent_before_the_first_call() {
             assert_eq!(worker.claim(100).await.unwrap().0.len(), granted, "{limits}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_cut_empties_the_bucket() {
+    let redis = Redis::start();
+    let mut rig = Rig::new(&redis, "limits: {credits_per_second: 40, burst: 8}", CATALOG).await;
+    rig.submit("job", &(0..20).map(|id| task(id, "b", 1)).collect::<Vec<_>>(), &Default::default()).await;
+    rig.leader.pace(Allowance { credits_per_second: 20.0, request_share: 1.0 }, true).await.unwrap();
+    rig.advance(SECOND / 8);
+    assert_eq!(rig.worker().claim(8).await.unwrap().0.len(), 2);
 }
