@@ -68,16 +68,17 @@ def hidden() -> None:
     seconds = 300
     with ExitStack() as stack:
         starts = []
-        for limit, burst in (500, {}), (15, {}), (15, {"burst": 2}):
+        # At 15 a second one throttle is 0.02%, so that case is run three times.
+        for limit in 500, 15, 15, 15:
             rig = stack.enter_context(fresh())
             rig.sandbox("--credit-limit", str(limit))
-            rig.fleet(4, {"credits_per_second": 4 * limit, "concurrency": 64} | burst)
+            rig.fleet(4, {"credits_per_second": 4 * limit, "concurrency": 64})
             rig.cli("submit", rig.tasks(limit * (seconds + 30)))
-            starts.append((rig, limit, burst.get("burst", "unset"), time.monotonic()))
-        early = [books_at(rig, began + 10)["throttled"] for rig, _, _, began in starts]
-        for (rig, limit, setting, began), at_first in zip(starts, early):
+            starts.append((rig, limit, time.monotonic()))
+        early = [books_at(rig, began + 10)["throttled"] for rig, _, began in starts]
+        for (rig, limit, began), at_first in zip(starts, early):
             books = books_at(rig, began + seconds)
             print(
-                f"a hidden limit of {limit}/s, burst {setting}: {books['served'] / limit / seconds:.1%} used, "
+                f"a hidden limit of {limit}/s: {books['served'] / limit / seconds:.1%} used, "
                 f"{books['throttled'] / books['calls']:.3%} throttled ({books['throttled']} calls, {at_first} in the first 10 s)"
             )

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from statistics import median
 
 from pacing import round_trips_ms
@@ -35,10 +35,15 @@ def status_ms(rig: Rig) -> float:
 
 @contextmanager
 def redis_on_its_own_core(rig: Rig) -> Iterator[None]:
-    """SLOWLOG reads the wall clock, so on a shared core it also counts other processes' turns."""
+    """SLOWLOG reads the wall clock, so on a shared core it also counts other processes' turns.
+
+    The machine's own daemons still use that core. Only root can put Redis ahead of them.
+    """
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(rig.server.pid, cores[-1:])
     os.sched_setaffinity(0, cores[:-1] or cores)
+    with suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, rig.server.pid, -20)
     try:
         yield
     finally:
