@@ -2,7 +2,7 @@
 
 use creditfleet_core::inbox::{Content, Entry};
 use creditfleet_store::leader::Stop;
-use creditfleet_store::stream::START;
+use creditfleet_store::stream::{RawEntry, START};
 
 use crate::term::{Duty, Term, is_idle};
 
@@ -12,12 +12,15 @@ const BYTES_A_CALL: usize = 1 << 20;
 /// An entry's size is known only once it is read, so reads start small and grow by this factor.
 const GROWTH: usize = 4;
 
-pub async fn run(term: &Term) -> Duty {
-    term.balance_tried.cancelled().await;
-    let (mut inbox, mut count) = (term.store.tail(term.store.keys().inbox()), 1);
-    loop {
-        // What has been taken is gone from the inbox, so each read is from its start.
-        let read = inbox.read(START, count).await?;
+/// What one script takes.
+struct Group {
+    entries: Vec<Entry>,
+    /// How many entries to read for the next.
+    next_count: usize,
+}
+
+impl Group {
+    fn check(term: &Term, read: Vec<RawEntry>) -> Self {
         let (setup, mut bytes) = (term.setup(), 0);
         let fitting = read.into_iter().take_while(|entry| {
             let before = bytes;
@@ -27,22 +30,46 @@ pub async fn run(term: &Term) -> Duty {
         let entries: Vec<_> =
             fitting.map(|entry| Entry::read(entry.id, &entry.fields, &setup.catalog)).collect();
         let most = (entries.len() * GROWTH).clamp(1, ENTRIES_A_CALL);
-        count = (entries.len() * BYTES_A_CALL / bytes.max(1)).clamp(1, most);
-        if entries.is_empty() {
-            continue;
-        }
+        Self { next_count: (entries.len() * BYTES_A_CALL / bytes.max(1)).clamp(1, most), entries }
+    }
+}
 
-        let (_, stop) = term.leader.intake(&entries).await?;
+pub async fn run(term: &Term) -> Duty {
+    term.balance_tried.cancelled().await;
+    let key = term.store.keys().inbox();
+    let (mut inbox, mut group) = (term.store.tail(key.clone()), Group::check(term, Vec::new()));
+    loop {
+        let Group { entries, next_count } = group;
+        let Some(last) = entries.last() else {
+            // What has been taken is gone from the inbox, so this read is from its start.
+            group = Group::check(term, inbox.read(START, next_count).await?);
+            continue;
+        };
+
+        // In a backlog, the next group is checked while Redis takes this one.
+        let ahead = async {
+            Ok(match entries.len() {
+                ENTRIES_A_CALL => {
+                    Group::check(term, term.store.range(&key, &last.id, "+", next_count).await?)
+                }
+                _ => Group { entries: Vec::new(), next_count },
+            })
+        };
+        let stop;
+        (group, (_, stop)) = tokio::try_join!(biased; ahead, term.leader.intake(&entries))?;
         if is_idle(&term.state())
             || entries.iter().any(|entry| matches!(entry.content, Content::Start { .. }))
         {
             term.nudge();
         }
+
+        let Some(stop) = stop else { continue };
+        group = Group { entries: Vec::new(), next_count };
         match stop {
-            Some(Stop::Balance) => term.fresh_balance().await,
-            Some(Stop::Repriced) => term.covered().await,
-            Some(Stop::Full) => drop(term.until(|state| !state.results_full()).await),
-            Some(Stop::Moved) | None => {}
+            Stop::Balance => term.fresh_balance().await,
+            Stop::Repriced => term.covered().await,
+            Stop::Full => drop(term.until(|state| !state.results_full()).await),
+            Stop::Moved => {}
         }
     }
 }

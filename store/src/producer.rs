@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use creditfleet_core::inbox::JobOptions;
-use creditfleet_core::task::Task;
+use creditfleet_core::task::{Priority, Task};
 use redis::Pipeline;
 
 use crate::{Result, Store};
@@ -36,14 +36,8 @@ impl Producer {
 
     pub async fn add(&mut self, task: &Task) -> Result<()> {
         self.group.cmd("XADD").arg((&self.inbox, "*", "job", &self.job, "id", &task.id));
-        self.group.arg((
-            "endpoint",
-            &task.endpoint,
-            "priority",
-            task.priority.number(),
-            "payload",
-            &task.payload,
-        ));
+        self.group.arg(("endpoint", &task.endpoint, "payload", &task.payload));
+        self.group.arg((task.priority != Priority::default()).then(|| ("priority", task.priority.number())));
         self.group.arg(task.tags.as_ref().map(|tags| ("tags", tags))).ignore();
         self.bytes += task.payload.len();
         if self.group.len() >= GROUP_TASKS || self.bytes >= GROUP_BYTES {

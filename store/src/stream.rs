@@ -60,13 +60,7 @@ impl Store {
     }
 
     /// Up to `count` entries after the id `after`, as far as the id `last`.
-    pub(crate) async fn range(
-        &self,
-        key: &str,
-        after: &str,
-        last: &str,
-        count: usize,
-    ) -> Result<Vec<RawEntry>> {
+    pub async fn range(&self, key: &str, after: &str, last: &str, count: usize) -> Result<Vec<RawEntry>> {
         let mut cmd = redis::cmd("XRANGE");
         cmd.arg((key, format!("({after}"), last, "COUNT", count));
         Ok(entries(self.link().query(&cmd).await?))

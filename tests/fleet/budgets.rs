@@ -1,5 +1,7 @@
 //! Admission, and the books.
 
+use std::collections::HashMap;
+
 use creditfleet_core::Credits;
 use creditfleet_sandbox::Options;
 use creditfleet_testkit::{Redis, wait_for};
@@ -55,6 +57,24 @@ fn credits_that_all_expire_next_month_can_be_spent() {
     fleet.tasks("ranks", 20);
     fleet.cli("run ranks.jsonl", 0);
     assert_eq!(fleet.sandbox.books().served, 20);
+}
+
+#[test]
+fn a_backlog_in_the_inbox_is_reserved_for_in_order_until_the_credits_run_out() {
+    let redis = Redis::start();
+    let fleet = Fleet::against(balance(1000), json!({"redis": redis.url()}));
+    let mut backlog = redis::pipe();
+    for id in 0..2000 {
+        let task = ("id", id, "endpoint", "google/search", "payload", r#"{"q":"tea"}"#);
+        backlog.cmd("XADD").arg(("cf:{default}:inbox", "*", task));
+    }
+    backlog.exec(&mut redis.connection()).unwrap();
+    let _processes = fleet.start(0);
+    wait_for("the inbox to empty", || redis.ask::<u32>("XLEN cf:{default}:inbox") == 0);
+    assert_eq!(fleet.status()["budget"]["reserved"], 1000);
+    let results: Vec<(String, HashMap<String, String>)> = redis.ask("XRANGE cf:{default}:results - +");
+    let skipped: Vec<u32> = results.iter().map(|(_, result)| result["id"].parse().unwrap()).collect();
+    assert_eq!(skipped, Vec::from_iter(1000..2000));
 }
 
 #[test]
