@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rig import CREDITFLEET, ROOT, UNLIMITED, Process, Rig, cpu_seconds, fresh, wait_for
 
 BULLMQ = str(ROOT / "bench/target/release/bullmq-bench")
-TASKS, ROUNDS = 100_000, 5
+TASKS, ROUNDS = 100_000, 11
 
 
 class Round(NamedTuple):
@@ -66,8 +66,10 @@ def versus() -> None:
     theirs = median(each.tasks_a_second for each in results["bullmq"])
     for name, rounds in results.items():
         speeds = [each.tasks_a_second for each in rounds]
+        ratios = [speed / other.tasks_a_second for speed, other in zip(speeds, results["bullmq"])]
         costs = (f"{role} {median(r.cpu_us_a_task[role] for r in rounds):.0f}" for role in rounds[0].cpu_us_a_task)
         print(
             f"{name}: {median(speeds):,.0f} tasks/s ({min(speeds):,.0f} to {max(speeds):,.0f}), "
-            f"{median(speeds) / theirs:.2f} times BullMQ's\n  µs of CPU a task: {', '.join(costs)}"
+            f"{median(speeds) / theirs:.2f} times BullMQ's ({min(ratios):.2f} to {max(ratios):.2f} in a round)\n"
+            f"  µs of CPU a task: {', '.join(costs)}"
         )
