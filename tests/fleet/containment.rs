@@ -8,7 +8,7 @@ use creditfleet_testkit::{Redis, wait_for};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Fleet, balance, slow};
+use crate::support::{Fleet, balance, runs_that_ended, slow};
 
 #[test]
 fn a_task_that_is_told_bad_key_fails_alone() {
@@ -141,10 +141,6 @@ fn tasks_with_no_job_are_cancelled_by_id_or_all_together() {
 fn every_second(redis: &Redis, credits: i64) -> Fleet {
     let schedule = json!({"ranks": {"cron": "* * * * * *", "file": "ranks.jsonl"}});
     Fleet::against(balance(credits), json!({"redis": redis.url(), "schedules": schedule}))
-}
-
-fn runs_that_ended(status: &serde_json::Value, ending: &str) -> usize {
-    status["jobs"].as_array().unwrap().iter().filter(|job| job["ending"] == ending).count()
 }
 
 #[test]

@@ -280,3 +280,7 @@ pub fn slow() -> Value {
 pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
+
+pub fn runs_that_ended(status: &Value, ending: &str) -> usize {
+    status["jobs"].as_array().unwrap().iter().filter(|job| job["ending"] == ending).count()
+}

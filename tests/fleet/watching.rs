@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use creditfleet_testkit::{free_port, wait_for};
 use serde_json::{Value, json};
 
-use crate::support::{Fleet, in_project, json_lines};
+use crate::support::{Fleet, in_project, json_lines, runs_that_ended};
 
 fn next_post(hook: &TcpListener) -> String {
     let mut asked = None;
@@ -107,15 +107,22 @@ fn a_schedule_fires_once_whichever_coordinator_leads() {
     standby.until_logged("leading");
     fleet.until_served(fleet.sandbox.books().served + 6);
     let status = fleet.status();
-    let finished: Vec<_> =
-        status["jobs"].as_array().unwrap().iter().filter(|job| job["state"] == "finished").collect();
-    assert!(finished.len() >= 3, "{status}");
+    // A run that the standby catches up may still be going when the next is due, which is then missed.
+    let (missed, sent): (Vec<_>, Vec<_>) = (status["jobs"].as_array().unwrap().iter())
+        .filter(|job| job["state"] == "finished")
+        .partition(|job| job["ending"] == "missed");
+    assert!(sent.len() >= 3, "{status}");
     assert!(
-        finished.iter().all(|job| job["series"] == "ranks" && job["succeeded"] == 3 && job["confirmed"] == 3),
+        sent.iter().all(|job| job["series"] == "ranks" && job["succeeded"] == 3 && job["confirmed"] == 3),
         "{status}"
     );
+    assert!(missed.iter().all(|job| job["succeeded"] == 0 && job["confirmed"] == 0), "{status}");
 
     fleet.cli("pause", 0);
+    let missed_before = runs_that_ended(&fleet.status(), "missed");
+    fleet.until("a run to be missed behind an open one", |status| {
+        runs_that_ended(status, "missed") > missed_before && status["queue"]["open_jobs"] != 0
+    });
     standby.until_logged("is still going");
     assert_eq!(fleet.status()["queue"]["open_jobs"], 1, "missed runs do not pile up");
 }
