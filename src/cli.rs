@@ -138,6 +138,10 @@ impl Command {
             | Self::Dead(_) => Builder::new_multi_thread(),
             _ => Builder::new_current_thread(),
         };
+        if matches!(self, Self::Worker) {
+            // It sends a whole claim's calls before it looks for replies, which then come in larger groups.
+            builder.event_interval(256);
+        }
         builder.enable_all().build()
     }
 }

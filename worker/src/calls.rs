@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use creditfleet_provider::{Client, Memory, Share};
 use creditfleet_store::session::{Call, Finished};
-use tokio::task::{JoinError, JoinSet};
+use tokio::task::{JoinError, JoinSet, yield_now};
 use tokio::time::{Instant, timeout};
 
 const CALLS_A_CLAIM: usize = 128;
@@ -15,7 +15,7 @@ const GROUP_TASKS: usize = 128;
 const GROUP_BYTES: usize = 2 << 20;
 /// With this many calls open, a reply waits a moment for others, to share the cost of a script.
 const GATHER_FROM_CALLS: usize = 16;
-const GATHER_REPLIES: usize = 64;
+const GATHER_REPLIES: usize = 100;
 const GATHER: Duration = Duration::from_millis(2);
 
 pub struct Calls {
@@ -47,6 +47,8 @@ impl Calls {
         let client = self.client.within(share.clone());
         self.unsettled.insert(call.number, share);
         self.open.spawn(async move {
+            // The next settlement leaves first, so that Redis works on it while these calls are made.
+            yield_now().await;
             let began = Instant::now();
             let reply = if began >= void_at {
                 None
