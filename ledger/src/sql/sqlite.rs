@@ -23,11 +23,6 @@ pub const DIALECT: Dialect = Dialect {
     tag: |name| format!("(SELECT value FROM json_each(tags) WHERE key = ${name})"),
 };
 
-/// A statement's own cost is about that of a row.
-const ROWS_AN_INSERT: usize = 16;
-/// An index of this table calls a function, which might fail. So that it could undo a statement of several rows,
-/// SQLite would first write each page that the statement changes to a temporary file. The same goes for an upsert.
-const ROW_BY_ROW: &str = "results";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Redis is trimmed after a commit, so each one must be on disk. The cache is 4 MB. The log is folded
@@ -95,25 +90,15 @@ impl Connection {
         .await
     }
 
+    /// Row by row: so that it could undo a statement of several rows, SQLite would first copy each page that the
+    /// statement changes to a temporary file.
     pub async fn insert(&self, table: &'static Table, cells: Vec<Value>) -> Result<(), Error> {
         self.with(move |connection| {
-            let (Table { name, columns, on_conflict }, width) = (table, table.width());
-            let marks = format!("({})", vec!["?"; width].join(", "));
-            let at_once = if *name == ROW_BY_ROW || !on_conflict.is_empty() { 1 } else { ROWS_AN_INSERT };
-            let (many, rest) = cells.split_at(cells.len() - cells.len() % (width * at_once));
-            for (cells, rows) in
-                [(many, at_once), (rest, 1)].into_iter().filter(|(cells, _)| !cells.is_empty())
-            {
-                // An error ends the whole transaction, so `OR FAIL` spares SQLite the means to undo one statement.
-                let rows_marks = vec![&marks[..]; rows].join(", ");
-                let mut statement = connection.prepare_cached(&format!(
-                    "INSERT OR FAIL INTO {name} ({columns}) VALUES {rows_marks} {on_conflict}"
-                ))?;
-                cells
-                    .chunks(width * rows)
-                    .try_for_each(|some| statement.execute(params_from_iter(some)).map(drop))?;
-            }
-            Ok(())
+            let Table { name, columns, on_conflict } = table;
+            let marks = vec!["?"; table.width()].join(", ");
+            let sql = format!("INSERT INTO {name} ({columns}) VALUES ({marks}) {on_conflict}");
+            let mut statement = connection.prepare_cached(&sql)?;
+            cells.chunks(table.width()).try_for_each(|row| statement.execute(params_from_iter(row)).map(drop))
         })
         .await
     }

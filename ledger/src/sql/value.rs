@@ -39,7 +39,7 @@ pub fn key(text: impl Into<String>) -> String {
 
 /// Postgres cannot hold NUL in text, and SQLite's functions stop at one.
 fn without_nul(text: String) -> String {
-    if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text }
+    if text.as_bytes().contains(&0) { text.replace('\0', "\u{fffd}") } else { text }
 }
 
 impl Value {
