@@ -74,6 +74,11 @@ impl Link {
         self.send(Request::Command(cmd)).await
     }
 
+    /// As `query`, for a command such as `XRANGE`, which either fails as a whole or not at all.
+    pub(crate) async fn list(&self, cmd: &Cmd) -> RedisResult<redis::Value> {
+        self.send(Request::Listing(cmd)).await
+    }
+
     /// Sends a pipeline whose keys are all in one Cluster slot.
     pub async fn pipeline<T: FromRedisValue>(&self, pipe: &Pipeline) -> RedisResult<T> {
         self.send(Request::Pipeline(pipe)).await

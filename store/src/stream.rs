@@ -63,7 +63,7 @@ impl Store {
     pub async fn range(&self, key: &str, after: &str, last: &str, count: usize) -> Result<Vec<RawEntry>> {
         let mut cmd = redis::cmd("XRANGE");
         cmd.arg((key, format!("({after}"), last, "COUNT", count));
-        Ok(entries(self.link().query(&cmd).await?))
+        Ok(entries(self.link().list(&cmd).await?))
     }
 
     /// The id of a stream's oldest entry.

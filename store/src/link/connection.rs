@@ -19,6 +19,8 @@ const WRONG_SERVER: [&str; 6] = ["READONLY", "UNBLOCKED", "MASTERDOWN", "MOVED",
 
 pub(super) enum Request<'a> {
     Command(&'a Cmd),
+    /// A command whose reply is a long list with no errors inside. Searching it for one would copy all of it.
+    Listing(&'a Cmd),
     Pipeline(&'a Pipeline),
     /// A command for the primary that holds a key.
     At(&'a str, &'a Cmd),
@@ -66,8 +68,14 @@ impl Wire {
     async fn send(mut self, request: Request<'_>) -> RedisResult<Value> {
         match (&mut self, request) {
             (Wire::Server(wire), Request::Command(cmd) | Request::At(_, cmd)) => cmd.query_async(wire).await,
+            (Wire::Server(wire), Request::Listing(cmd)) => match wire.send_packed_command(cmd).await? {
+                Value::ServerError(refusal) => Err(refusal.into()),
+                list => Ok(list),
+            },
             (Wire::Server(wire), Request::Pipeline(pipe)) => pipe.query_async(wire).await,
-            (Wire::Cluster(wire), Request::Command(cmd)) => cmd.query_async(wire).await,
+            (Wire::Cluster(wire), Request::Command(cmd) | Request::Listing(cmd)) => {
+                cmd.query_async(wire).await
+            }
             (Wire::Cluster(wire), Request::Pipeline(pipe)) => pipe.query_async(wire).await,
             (Wire::Cluster(wire), Request::At(key, cmd)) => {
                 let node = SingleNodeRoutingInfo::SpecificNode(Route::with_key(key, SlotAddr::Master));

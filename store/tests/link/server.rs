@@ -3,6 +3,8 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use creditfleet_store::link::LinkError;
+use creditfleet_store::stream::START;
+use creditfleet_store::{Error, Store};
 use creditfleet_testkit::{Redis, eventually};
 use redis::Value;
 
@@ -147,4 +149,13 @@ async fn a_server_older_than_7_is_refused() {
     });
     let error = link.check_version("k").await.unwrap_err();
     assert!(matches!(&error, LinkError::TooOld { version, .. } if version == "6.2.14"), "{error}");
+}
+
+#[tokio::test]
+async fn a_range_that_is_refused_is_an_error_and_not_an_empty_stream() {
+    let redis = Redis::start();
+    let store = Store::new(&redis.url(), "default").unwrap();
+    redis.ask::<()>("SET text value");
+    let Err(Error::Redis(refusal)) = store.range("text", START, "+", 1).await else { panic!("it was read") };
+    assert_eq!(refusal.code(), Some("WRONGTYPE"));
 }
