@@ -9,7 +9,7 @@ use crate::reuse::Prospects;
 use crate::term::{Duty, Term, is_idle};
 
 /// Bounds on one script's work.
-const ENTRIES_A_CALL: usize = 384;
+const ENTRIES_A_CALL: usize = 512;
 const BYTES_A_CALL: usize = 1 << 20;
 /// An entry's size is known only once it is read, so reads start small and grow by this factor.
 const GROWTH: usize = 4;

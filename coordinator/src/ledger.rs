@@ -19,7 +19,8 @@ use crate::{Error, reuse};
 const STEPS_A_READ: usize = 64;
 const BYTES_A_BATCH: u64 = 4 << 20;
 /// Each batch costs the database a sync, so work is left to gather this long unless there is a backlog.
-const GATHER: Duration = Duration::from_millis(100);
+/// Larger batches would come in bursts that hold up Redis, and the workers with it.
+const GATHER: Duration = Duration::from_millis(40);
 const RETRY: Duration = Duration::from_secs(1);
 const DATABASE_ALERT: &str = "database";
 

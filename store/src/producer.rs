@@ -12,7 +12,8 @@ use crate::{Result, Store};
 const GROUP_TASKS: usize = 500;
 const GROUP_BYTES: usize = 1 << 20;
 /// Whatever comes next waits behind the inbox, so a large job is fed in no faster than it is taken.
-const SHORT_INBOX: u64 = 1000;
+/// This leaves the coordinator a few groups, so that it can check one while Redis takes another.
+const SHORT_INBOX: u64 = 2500;
 const INBOX_POLL: Duration = Duration::from_millis(3);
 
 pub struct Producer {
