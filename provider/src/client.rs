@@ -9,16 +9,15 @@ use creditfleet_core::catalog::collect::Collect;
 use creditfleet_core::profile::{BalanceError, Profile, Protocol, Request, Response, parse_base_url};
 use creditfleet_core::reply::{AnnouncedLimit, Answer, Balance, Item, Reply};
 use creditfleet_core::reuse::Source;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use crate::transport::{Failure, Transport, root_cause};
-use crate::{Share, plain_http};
+use crate::Share;
+use crate::connector::Connector;
+use crate::failure::{Failure, root_cause};
+use crate::transport::{self, Transport};
 
-/// Servers commonly close an idle connection after 5 s. A request that crosses with that close
-/// is lost with an unknown charge, so we close first.
-const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 const MAX_CONTENT_TYPE_BYTES: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,21 +58,12 @@ impl Client {
             return Err(Error::Key);
         }
         let protocol = Protocol::new(&profile, key);
-        let mut builder = plain_http()
-            .default_headers(header_map(protocol.headers())?)
-            .connect_timeout(connect_timeout)
-            .timeout(request_timeout)
-            .pool_idle_timeout(IDLE_CONNECTION);
-        if base_url.scheme() == "http" {
-            // So that a sandbox can be reached from a machine with no root certificates.
-            builder = builder.tls_certs_only([]);
-        }
-        let http = builder.build().map_err(|error| Error::Http(root_cause(error)))?;
+        let headers = header_map(protocol.headers())?;
+        let connector =
+            Connector::new(&base_url, connect_timeout).map_err(|error| Error::Http(root_cause(&*error)))?;
         let source = Source::of(base_url.as_str());
-        Ok(Self(
-            Arc::new(Shared { profile, protocol, transport: Transport::new(http, base_url), source }),
-            None,
-        ))
+        let transport = Transport::new(transport::pool(), connector, base_url, headers, request_timeout);
+        Ok(Self(Arc::new(Shared { profile, protocol, transport, source }), None))
     }
 
     /// A client for one call, whose reply is read within this share of the memory.

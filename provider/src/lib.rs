@@ -4,18 +4,22 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `client` | calls, batches and balance reads |
-//! | `transport` | one HTTP exchange, and what its failure says about the charge |
+//! | `transport` | one HTTP exchange |
+//! | `connector` | opens its connections, through a proxy if the environment names one |
+//! | `failure` | what a failed exchange says about the charge |
 //! | `memory` | a bound on the memory that replies take |
 //! | `defaults` | settings that keep an HTTP client from leaking or repeating a request |
 
 mod client;
+mod connector;
 mod defaults;
+mod failure;
 mod memory;
 mod transport;
 
 pub use client::{Client, Error};
 pub use creditfleet_core::profile::BalanceError;
 pub use defaults::plain_http;
+pub use failure::TURNED_AWAY;
 #[doc(hidden)]
 pub use memory::{Memory, Share};
-pub use transport::TURNED_AWAY;

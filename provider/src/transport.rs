@@ -1,32 +1,46 @@
-//! One HTTP exchange, and what its failure says about the charge.
+//! One HTTP exchange.
+//!
+//! Calls go straight through hyper, which follows no redirect and sends no request twice. reqwest copies each request
+//! in case it must do either, and a worker that calls through it takes a quarter more CPU.
 
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
-use std::error::Error;
+use std::pin::pin;
 use std::sync::{PoisonError, RwLock};
+use std::time::Duration;
 
 use bytes::Bytes;
-use creditfleet_core::Credits;
 use creditfleet_core::catalog::check_path;
 use creditfleet_core::catalog::collect::{TICKET, check_ticket};
 use creditfleet_core::profile::{Headers, Method, Request, Response};
-use creditfleet_core::reply::{MAX_REPLY_BYTES, Outcome};
+use creditfleet_core::reply::MAX_REPLY_BYTES;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Body;
+use hyper::header::{ACCEPT, HeaderMap, HeaderValue, USER_AGENT};
+use hyper_util::client::legacy::{self, Builder};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use jiff::Timestamp;
-use reqwest::header::HeaderMap;
+use tokio::time::{sleep, timeout_at};
+use tower::{BoxError, Service};
+use tower_http::decompression::Decompression;
 use url::Url;
 
-use crate::Share;
+use crate::connector::Connector;
+use crate::failure::{Failure, root_cause};
+use crate::{Share, defaults};
 
-/// The detail of a call that a server, though it was reached, did not take up.
-#[doc(hidden)]
-pub const TURNED_AWAY: &str = "the server turned the call away before processing it";
+/// Servers commonly close an idle connection after 5 s. A request that crosses with that close
+/// is lost with an unknown charge, so we close first.
+const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 const BLOCK_BYTES: usize = 64 << 10;
 const MAX_REMEMBERED_URLS: usize = 1024;
 
 pub struct Transport {
-    http: reqwest::Client,
+    http: legacy::Client<Connector, Full<Bytes>>,
+    headers: HeaderMap,
+    timeout: Duration,
     base_url: Url,
     urls: RwLock<HashMap<String, Url>>,
 }
@@ -38,16 +52,26 @@ pub struct Exchange {
     pub body: Result<Bytes, Failure>,
 }
 
-#[derive(Clone)]
-pub struct Failure {
-    pub outcome: Outcome,
-    pub charge: Option<Credits>,
-    pub detail: String,
+pub fn pool() -> Builder {
+    let mut pool = Builder::new(TokioExecutor::new());
+    pool.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_CONNECTION);
+    pool
 }
 
 impl Transport {
-    pub fn new(http: reqwest::Client, base_url: Url) -> Self {
-        Self { http, base_url, urls: RwLock::default() }
+    /// The profile's `own` headers replace ours of the same name. `timeout` is for a whole exchange.
+    pub fn new(
+        pool: Builder,
+        connector: Connector,
+        base_url: Url,
+        own: HeaderMap,
+        timeout: Duration,
+    ) -> Self {
+        let mut headers = connector.headers();
+        headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
+        headers.insert(USER_AGENT, HeaderValue::from_static(defaults::USER_AGENT));
+        headers.extend(own);
+        Self { http: pool.build(connector), headers, timeout, base_url, urls: RwLock::default() }
     }
 
     pub async fn send(
@@ -59,16 +83,20 @@ impl Transport {
         if !request.query.is_empty() {
             url.set_query(Some(&request.query));
         }
-        let method = match request.method {
-            Method::Get => reqwest::Method::GET,
-            Method::Post => reqwest::Method::POST,
-            Method::Put => reqwest::Method::PUT,
+        let mut outgoing = hyper::Request::new(Full::new(request.body.unwrap_or_default()));
+        *outgoing.method_mut() = match request.method {
+            Method::Get => hyper::Method::GET,
+            Method::Post => hyper::Method::POST,
+            Method::Put => hyper::Method::PUT,
         };
-        let mut outgoing = reqwest::Request::new(method, url);
-        *outgoing.body_mut() = request.body.map(Into::into);
-        let mut response = self.http.execute(outgoing).await.map_err(Failure::before_the_head)?;
-        let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
-        Ok(Exchange { status, headers, body: read_body(response, share).await })
+        *outgoing.uri_mut() =
+            String::from(url).try_into().map_err(|error| Failure::unsendable(root_cause(&error)))?;
+        *outgoing.headers_mut() = self.headers.clone();
+        let deadline = sleep(self.timeout).deadline();
+        let sent = timeout_at(deadline, Decompression::new(&self.http).call(outgoing));
+        let (head, body) = sent.await?.map_err(Failure::before_the_head)?.into_parts();
+        let body = timeout_at(deadline, read_body(body, share)).await.unwrap_or_else(|late| Err(late.into()));
+        Ok(Exchange { status: head.status.as_u16(), headers: head.headers, body })
     }
 
     /// The ticket is escaped, so that it stays within its own part of the path.
@@ -97,24 +125,24 @@ impl Transport {
 }
 
 /// The limit counts bytes after decompression.
-async fn read_body(mut response: reqwest::Response, share: Option<&Share>) -> Result<Bytes, Failure> {
-    let too_large = || Failure {
-        outcome: Outcome::TooLarge,
-        charge: None,
-        detail: format!("the reply is over the limit of {} MB", MAX_REPLY_BYTES >> 20),
-    };
-    let announced = response.content_length().unwrap_or(0);
+async fn read_body(
+    body: impl Body<Data = Bytes, Error = BoxError>,
+    share: Option<&Share>,
+) -> Result<Bytes, Failure> {
+    let announced = body.size_hint().exact().unwrap_or(0);
     if announced > MAX_REPLY_BYTES as u64 {
-        return Err(too_large());
+        return Err(Failure::too_large());
     }
     // Chunks are copied, because one would keep the connection's whole read buffer alive. A large reply is gathered
     // in blocks of one size, which the allocator can use again at once; a growing buffer would leave a trail.
     let (mut blocks, mut block, mut length) =
         (Vec::new(), Vec::with_capacity(BLOCK_BYTES.min(announced as usize)), 0);
-    while let Some(chunk) = response.chunk().await? {
+    let mut body = pin!(body);
+    while let Some(frame) = body.frame().await {
+        let Ok(chunk) = frame.map_err(|error| Failure::lost(&*error))?.into_data() else { continue };
         length += chunk.len();
         if length > MAX_REPLY_BYTES {
-            return Err(too_large());
+            return Err(Failure::too_large());
         }
         if let Some(share) = share {
             share.grow_to(length).await;
@@ -144,52 +172,4 @@ impl Headers for Exchange {
     fn get(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
-}
-
-impl Failure {
-    pub fn unsendable(why: String) -> Self {
-        Self { outcome: Outcome::Invalid, charge: Some(Credits::ZERO), detail: format!("not sent: {why}") }
-    }
-
-    /// HTTP/2 promises that a stream was not processed if it is refused, or comes after the last that a GOAWAY names.
-    fn before_the_head(error: reqwest::Error) -> Self {
-        let is_refusal = |error: &h2::Error| match error.reason() {
-            Some(h2::Reason::REFUSED_STREAM) => error.is_reset() && error.is_remote(),
-            Some(h2::Reason::NO_ERROR) => error.is_go_away() && error.is_remote(),
-            _ => false,
-        };
-        if causes(&error).filter_map(|cause| cause.downcast_ref()).any(is_refusal) {
-            return Self {
-                outcome: Outcome::Unreachable,
-                charge: Some(Credits::ZERO),
-                detail: TURNED_AWAY.into(),
-            };
-        }
-        error.into()
-    }
-}
-
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
-        // Only these first two show that nothing was sent. A time-out while connecting is one of them.
-        let (outcome, charge, what) = if error.is_builder() {
-            return Self::unsendable(root_cause(error));
-        } else if error.is_connect() {
-            (Outcome::Unreachable, Some(Credits::ZERO), "could not connect")
-        } else if error.is_timeout() {
-            (Outcome::Timeout, None, "no complete reply in time")
-        } else {
-            (Outcome::Transient, None, "the reply was lost")
-        };
-        Self { outcome, charge, detail: format!("{what}: {}", root_cause(error)) }
-    }
-}
-
-/// Without the URL, whose query may hold the key.
-pub fn root_cause(error: reqwest::Error) -> String {
-    causes(&error.without_url()).last().map(ToString::to_string).unwrap_or_default()
-}
-
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    std::iter::successors(Some(error as &dyn Error), |&error| error.source())
 }

@@ -5,7 +5,7 @@
 //! | `server` | one Redis process |
 //! | `sentinels` | a primary, a replica and three Sentinels |
 //! | `cluster` | a Cluster of three primaries |
-//! | `tls` | a server behind TLS and an ACL |
+//! | `tls` | certificates, and a server behind TLS and an ACL |
 //! | `postgres` | one Postgres server |
 //! | `wait` | waiting on conditions |
 
@@ -20,5 +20,5 @@ pub use cluster::Cluster;
 pub use postgres::Postgres;
 pub use sentinels::Sentinels;
 pub use server::{Redis, free_port};
-pub use tls::TlsRedis;
+pub use tls::{TlsRedis, certificates};
 pub use wait::{eventually, wait_for};

@@ -18,18 +18,8 @@ impl TlsRedis {
     pub const PASSWORD: &str = "tls-secret";
 
     pub fn start() -> TlsRedis {
-        let certificates = TempDir::new().expect("a temporary folder");
-        let at = certificates.path();
-        let key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
-        openssl(at, &format!("req -x509 {key} -subj /CN=authority -keyout ca.key -out ca.pem"));
-        openssl(at, &format!("req {key} -subj /CN=redis -keyout redis.key -out redis.csr"));
-        fs::write(at.join("names"), "subjectAltName=IP:127.0.0.1").expect("a file of names");
-        openssl(
-            at,
-            "x509 -req -in redis.csr -CA ca.pem -CAkey ca.key -set_serial 1 -extfile names -out redis.pem",
-        );
-
-        TlsRedis { server: launch(at, ""), certificates }
+        let certificates = certificates();
+        TlsRedis { server: launch(certificates.path(), ""), certificates }
     }
 
     /// Another server with the same certificate and user, and these further arguments.
@@ -54,7 +44,7 @@ impl TlsRedis {
 fn launch(certificates: &Path, options: &str) -> Redis {
     let (at, user, password) = (certificates.display(), TlsRedis::USER, TlsRedis::PASSWORD);
     let config = format!(
-        "save \"\"\ntls-cert-file \"{at}/redis.pem\"\ntls-key-file \"{at}/redis.key\"\n\
+        "save \"\"\ntls-cert-file \"{at}/server.pem\"\ntls-key-file \"{at}/server.key\"\n\
          tls-ca-cert-file \"{at}/ca.pem\"\ntls-auth-clients no\ntls-cluster yes\ntls-replication yes\n\
          user default off\nuser {user} on >{password} ~* &* +@all\n"
     );
@@ -62,6 +52,21 @@ fn launch(certificates: &Path, options: &str) -> Redis {
         fs::write(folder.join("redis.conf"), &config).expect("a config file");
         words(&format!("--port 0 --tls-port {port} {options}"))
     })
+}
+
+/// A folder with an authority's `ca.pem`, and a `server.pem` and `server.key` for 127.0.0.1 and provider.test.
+pub fn certificates() -> TempDir {
+    let folder = TempDir::new().expect("a temporary folder");
+    let at = folder.path();
+    let key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
+    openssl(at, &format!("req -x509 {key} -subj /CN=authority -keyout ca.key -out ca.pem"));
+    openssl(at, &format!("req {key} -subj /CN=server -keyout server.key -out server.csr"));
+    fs::write(at.join("names"), "subjectAltName=IP:127.0.0.1,DNS:provider.test").expect("a file of names");
+    openssl(
+        at,
+        "x509 -req -in server.csr -CA ca.pem -CAkey ca.key -set_serial 1 -extfile names -out server.pem",
+    );
+    folder
 }
 
 fn openssl(folder: &Path, arguments: &str) {

@@ -4,6 +4,7 @@ mod agency;
 mod allowances;
 mod budgets;
 mod commands;
+mod connections;
 mod containment;
 mod dashboard;
 mod examples;

@@ -1,5 +1,7 @@
 //! HTTP/2 is spoken here without TLS, which a `Client` never does.
 
+use creditfleet_core::Credits;
+use creditfleet_core::reply::Outcome;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
@@ -32,7 +34,10 @@ async fn failure_after(reply: Vec<u8>) -> (Outcome, Option<Credits>) {
         stream.shutdown().await?;
         stream.read_to_end(&mut Vec::new()).await
     });
-    let transport = Transport::new(crate::plain_http().http2_prior_knowledge().build().unwrap(), url.clone());
+    let (mut pool, patience) = (pool(), Duration::from_secs(30));
+    pool.http2_only(true);
+    let connector = Connector::new(&url, patience).unwrap();
+    let transport = Transport::new(pool, connector, url.clone(), HeaderMap::new(), patience);
     let sent =
         transport.send(url, Request { method: Method::Get, query: String::new(), body: None }, None).await;
     sent.err().map(|failure| (failure.outcome, failure.charge)).unwrap()

@@ -1,0 +1,73 @@
+//! What a failed exchange says about the charge.
+
+use std::error::Error;
+use std::io;
+
+use creditfleet_core::Credits;
+use creditfleet_core::reply::{MAX_REPLY_BYTES, Outcome};
+use hyper_util::client::legacy;
+use tokio::time::error::Elapsed;
+
+/// The detail of a call that a server, though it was reached, did not take up.
+#[doc(hidden)]
+pub const TURNED_AWAY: &str = "the server turned the call away before processing it";
+
+#[derive(Clone)]
+pub struct Failure {
+    pub outcome: Outcome,
+    pub charge: Option<Credits>,
+    pub detail: String,
+}
+
+impl Failure {
+    pub fn unsendable(why: String) -> Self {
+        Self { outcome: Outcome::Invalid, charge: Some(Credits::ZERO), detail: format!("not sent: {why}") }
+    }
+
+    pub fn too_large() -> Self {
+        let detail = format!("the reply is over the limit of {} MB", MAX_REPLY_BYTES >> 20);
+        Self { outcome: Outcome::TooLarge, charge: None, detail }
+    }
+
+    /// HTTP/2 promises that a stream was not processed if it is refused, or comes after the last that a GOAWAY names.
+    pub fn before_the_head(error: legacy::Error) -> Self {
+        let is_refusal = |error: &h2::Error| match error.reason() {
+            Some(h2::Reason::REFUSED_STREAM) => error.is_reset() && error.is_remote(),
+            Some(h2::Reason::NO_ERROR) => error.is_go_away() && error.is_remote(),
+            _ => false,
+        };
+        // Only these show that nothing was processed. A time-out while connecting is one of them.
+        let detail = if error.is_connect() {
+            format!("could not connect: {}", root_cause(&error))
+        } else if causes(&error).filter_map(|cause| cause.downcast_ref()).any(is_refusal) {
+            TURNED_AWAY.into()
+        } else {
+            return Self::lost(&error);
+        };
+        Self { outcome: Outcome::Unreachable, charge: Some(Credits::ZERO), detail }
+    }
+
+    pub fn lost(error: &(dyn Error + 'static)) -> Self {
+        let is_late = |error: &io::Error| error.kind() == io::ErrorKind::TimedOut;
+        let (outcome, what) = match causes(error).filter_map(|cause| cause.downcast_ref()).any(is_late) {
+            true => (Outcome::Timeout, "no complete reply in time"),
+            false => (Outcome::Transient, "the reply was lost"),
+        };
+        Self { outcome, charge: None, detail: format!("{what}: {}", root_cause(error)) }
+    }
+}
+
+impl From<Elapsed> for Failure {
+    fn from(_: Elapsed) -> Self {
+        Self::lost(&io::Error::new(io::ErrorKind::TimedOut, "operation timed out"))
+    }
+}
+
+/// None of hyper's errors quotes the URL, whose query may hold the key.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().map(ToString::to_string).unwrap_or_default()
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
