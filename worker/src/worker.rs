@@ -189,7 +189,7 @@ impl Worker {
         let next_claim = if self.taking { self.claim_at } else { self.backoff.resting_until() };
         let wake_at = next_claim.map_or(self.renew_at, |at| at.min(self.renew_at));
         if wake_at <= Instant::now() {
-            // Lets the calls that were just granted leave.
+            // The calls share this thread, and a step with nothing to send never yields it.
             return tokio::task::yield_now().await;
         }
         if let Some(mut bell) = self.bell.take_if(|_| self.taking && !self.full) {
