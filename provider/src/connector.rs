@@ -1,6 +1,6 @@
 //! Opens connections to a provider, through a proxy if the environment names one.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -71,10 +71,8 @@ impl Way {
         let mut tls = self.tls.clone();
         tls.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
         let Some(proxy) = &self.proxy else {
-            return Ok(Stream::new(
-                HttpsConnector::from((self.tcp.clone(), tls)).oneshot(server).await?,
-                false,
-            ));
+            let direct = HttpsConnector::from((self.tcp.clone(), tls));
+            return Ok(Stream::new(direct.oneshot(server).await?, false));
         };
         let to_proxy = HttpsConnector::from((self.tcp.clone(), self.tls.clone()));
         if !self.is_secure {
@@ -148,6 +146,19 @@ impl Read for Stream {
 impl Write for Stream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.socket.as_mut().poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.socket.as_mut().poll_write_vectored(cx, parts)
+    }
+
+    /// Otherwise each connection would copy its payloads, and keep the room of the largest.
+    fn is_write_vectored(&self) -> bool {
+        self.socket.is_write_vectored()
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
