@@ -45,10 +45,10 @@ def start_gateway(rig: Rig, **config: Any) -> tuple[Process, int, str]:
     rig.configure(UNLIMITED)
     section = {"listen": f"127.0.0.1:{port}", "max_open_requests": max(CROWD, CALLERS)}
     file.write_text(json.dumps(json.loads(file.read_text()) | config | {"gateway": section}))
-    key = subprocess.run([rig.binary, "keys", "create", "bench"], cwd=rig.folder, check=True, capture_output=True)
+    key = rig.cli("keys", "create", "bench")
     gateway = rig.spawn(rig.binary, "gateway")
     wait_for_port(port)
-    return gateway, port, key.stdout.decode().strip()
+    return gateway, port, key.decode().strip()
 
 
 def start(rig: Rig, *roles: str) -> None:

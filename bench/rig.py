@@ -20,6 +20,9 @@ CREDITFLEET = os.environ.get("CREDITFLEET_BIN", str(ROOT / "target/release/credi
 RESULTS, INBOX, STATE = (f"cf:{{default}}:{name}" for name in ("results", "inbox", "state"))
 UNLIMITED = {"credits_per_second": 1_000_000, "concurrency": 256}
 BALANCE = {"status": 0, "credits": 10**8, "permanent_credits": 10**8, "expiring_credits": 0}
+# The shell's own settings would override a rig's config, and could aim its load at a real provider or Redis.
+ENV = {name: value for name, value in os.environ.items() if not name.startswith("CREDITFLEET_")}
+ENV["CREDITFLEET_API_KEY"] = "bench-key"
 
 Process = subprocess.Popen[bytes]
 
@@ -78,9 +81,8 @@ class Rig:
         self.redis: Any = redis.Redis(port=port)
 
     def spawn(self, *command: str) -> Process:
-        env = os.environ | {"CREDITFLEET_API_KEY": "bench-key"}
         with (self.folder / "log").open("a") as log:
-            process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log)
+            process = subprocess.Popen(command, cwd=self.folder, env=ENV, stdout=log, stderr=log)
         self.processes.append(process)
         return process
 
@@ -162,7 +164,7 @@ class Rig:
         return file.name
 
     def cli(self, *arguments: str) -> bytes:
-        done = subprocess.run([self.binary, *arguments], cwd=self.folder, check=False, capture_output=True)
+        done = subprocess.run([self.binary, *arguments], cwd=self.folder, env=ENV, check=False, capture_output=True)
         if done.returncode != 0:
             raise ChildProcessError(f"{arguments[0]} exited {done.returncode}: {(done.stdout + done.stderr).decode()}")
         return done.stdout
