@@ -6,7 +6,11 @@ use crate::sql::{Pool, Row, values};
 use crate::{Error, Ledger};
 
 /// A ledger's format is the number of these that it has been through. Released ones never change.
-const MIGRATIONS: [&str; 2] = [include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("../migrations/1.sql"),
+    include_str!("../migrations/2.sql"),
+    concat!(include_str!("../migrations/3.sql"), include_str!("../migrations/3.owner.sql")),
+];
 const FORMAT: u64 = MIGRATIONS.len() as u64;
 
 const IDENTIFY: &str = "SELECT format, id FROM ledger";

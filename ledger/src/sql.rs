@@ -18,7 +18,7 @@ use crate::Error;
 /// What the two databases spell differently.
 pub struct Dialect {
     /// For each format, what its migration does that only this database needs.
-    pub own_migrations: [&'static str; 2],
+    pub own_migrations: [&'static str; 3],
     /// The column types that migrations name in braces.
     pub types: [(&'static str, &'static str); 3],
     /// Starts a transaction that will write.

@@ -14,7 +14,7 @@ use super::{Dialect, Row, Table, Value};
 use crate::Error;
 
 pub const DIALECT: Dialect = Dialect {
-    own_migrations: ["", include_str!("../../migrations/2.sqlite.sql")],
+    own_migrations: ["", include_str!("../../migrations/2.sqlite.sql"), ""],
     types: [("{seq}", "INTEGER"), ("{text}", "TEXT"), ("{bytes}", "BLOB")],
     begin: "BEGIN IMMEDIATE",
     lock_schema: "",

@@ -1,0 +1,1 @@
+-- Whose ledger this is.

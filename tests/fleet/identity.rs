@@ -1,0 +1,1 @@
+//! Only the fleet's own processes answer, and yesterday's run is not today's.

@@ -1,0 +1,1 @@
+//! A rank is right, or says what could not be told.

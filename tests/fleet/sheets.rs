@@ -1,0 +1,1 @@
+//! A sheet comes back as it went in.
