@@ -2,6 +2,8 @@
 
 The bill is the sandbox's own figure. The least possible comes from reading every keyword's pages from a second
 sandbox, with no fleet: each page counts once, up to the one with the site, the first empty one or the tenth.
+An empty page counts twice, since one look at it proves nothing. The fleet's sandbox wraps its links, and in the rank
+checks gives a few pages empty at first.
 The positions that the fleet reports are checked against the same pages.
 """
 
@@ -23,6 +25,7 @@ SITES = ("example.com", "example.org", "example.net")
 class Search(NamedTuple):
     pages: int
     position: int | None
+    ends_empty: bool = False
 
 
 def hosts_by_page(provider: Rig, keyword: str) -> list[list[str]]:
@@ -36,7 +39,7 @@ def search(pages: list[list[str]], site: str) -> Search:
     for number, hosts in enumerate(pages, 1):
         seen += hosts
         if site in hosts or not hosts:
-            return Search(number, seen.index(site) + 1 if hosts else None)
+            return Search(number, seen.index(site) + 1 if hosts else None, not hosts)
     return Search(len(pages), None)
 
 
@@ -58,10 +61,10 @@ def searches_due(tasks: list[Any]) -> dict[str, Search]:
     return {task["id"]: search(pages[task["payload"]["q"]], task["tags"]["site"]) for task in tasks}
 
 
-def bought(lists: list[list[Any]], *flags: str) -> tuple[int, dict[str, int]]:
-    """The provider's bill, and the position of each site that was found."""
+def bought(lists: list[list[Any]], empty_share: float, *flags: str) -> tuple[Any, dict[str, int]]:
+    """The provider's books, and the position of each site that was found."""
     with fresh() as rig:
-        rig.sandbox()
+        rig.sandbox("--wrap-links", "--empty-share", str(empty_share))
         rig.fleet(2, UNLIMITED)
         rig.cli("pause")
         for client, tasks in enumerate(lists):
@@ -69,7 +72,7 @@ def bought(lists: list[list[Any]], *flags: str) -> tuple[int, dict[str, int]]:
         rig.cli("resume")
         rig.finish()
         found = "SELECT COALESCE(parent, id), found_at FROM results JOIN result_details ON seq = result_seq"
-        return rig.books()["billed"], dict(rig.sql(f"{found} WHERE stopped = 'found'"))
+        return rig.books(), dict(rig.sql(f"{found} WHERE stopped = 'found'"))
 
 
 def compare(name: str, overlap: bool, ranks: bool) -> float:
@@ -77,8 +80,10 @@ def compare(name: str, overlap: bool, ranks: bool) -> float:
     tasks = [task for tasks in lists for task in tasks]
     due = searches_due(tasks) if ranks else {task["id"]: Search(1, None) for task in tasks}
     least = len({(task["payload"]["q"], page) for task in tasks for page in range(due[task["id"]].pages)})
-    paging = ("--pages", str(PAGES), "--until", "/link host {tag.site}") if ranks else ()
-    billed, positions = bought(lists, "--reuse", "6h", *paging)
+    paging = ("--pages", str(PAGES), "--rank", "{tag.site}") if ranks else ()
+    books, positions = bought(lists, 0.01 if ranks else 0, "--reuse", "6h", *paging)
+    least += len({task["payload"]["q"] for task in tasks if due[task["id"]].ends_empty}) + books["emptied"]
+    billed = books["billed"]
     if positions != {task: each.position for task, each in due.items() if each.position}:
         raise AssertionError(f"{name}: the fleet's positions are not those in the provider's pages")
     print(

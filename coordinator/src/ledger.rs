@@ -81,6 +81,7 @@ async fn copy(term: &Term) -> Result<(), Error> {
         }
         if position(&journal_to) > position(&cursor.journal) {
             batch.results = results.full_results(&results_at, &results_to).await?;
+            reuse::withhold(&term.setup().catalog, &mut batch.results);
             dead = dead.filter(|_| {
                 !batch.results.iter().any(|result| result.status == Status::Failed || result.replay.is_some())
             });

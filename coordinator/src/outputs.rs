@@ -126,11 +126,10 @@ impl<'a> Outputs<'a> {
             (&self.term.ledger, Filter { bodies: writing.needs_bodies(), ..Filter::default() });
         let selection =
             ledger.select(&filter, Some(ledger.find_job(job).await?), &setup.extras.allowances).await?;
-        let (path, writing, catalog) = (path.to_owned(), writing.clone(), setup.catalog.clone());
-        let mut out = blocking(move || {
-            prepare_folder(&path).and_then(|()| Destination::open(&path, &writing, &catalog))
-        })
-        .await?;
+        let (path, writing, setup) = (path.to_owned(), writing.clone(), setup.clone());
+        let mut out =
+            blocking(move || prepare_folder(&path).and_then(|()| Destination::open(&path, &writing, &setup)))
+                .await?;
         let mut next = Some(0);
         while let Some(after) = next {
             let results;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use creditfleet_core::catalog::Catalog;
 use creditfleet_core::config::Settings;
 use creditfleet_core::inbox::{Answering, Arrival, Content};
 use creditfleet_core::result::{FullResult, Status};
@@ -148,6 +149,20 @@ pub async fn sort(term: &Term, name: &str, job: &Job) -> Result<(), Error> {
         term.leader.sort(name, generation, &tasks, &answerings).await?;
     }
     Ok(())
+}
+
+/// Takes the `source` off the successes that no other task may get, which keeps them out of the stored answers. The
+/// worker has left it off those that the profile's rules find flawed.
+pub fn withhold(catalog: &Catalog, results: &mut [FullResult]) {
+    for result in results.iter_mut().filter(|result| result.source.is_some()) {
+        // A search for a site, which says what was `unread`, ends on an empty page only when it has seen that twice.
+        let entry = catalog.get(&result.endpoint).filter(|_| result.lineage.unread.is_none());
+        let is_empty =
+            entry.zip(result.body.as_deref()).is_some_and(|(entry, body)| entry.is_an_empty_page(body));
+        if is_empty || result.reuse == Some(Reuse::NoStore) {
+            result.source = None;
+        }
+    }
 }
 
 pub fn answered_by(results: &[FullResult]) -> Vec<Fingerprint> {

@@ -50,7 +50,7 @@ pub fn open_schedule(settings: &Settings, name: &str, folder: &Path) -> Result<T
     let file = TaskFile::read(&schedule.file, settings, &extras.reading_in(folder))
         .map_err(|error| error.to_string())?;
     match extras.output.is_some_and(|output| output.writing.ranks) && !file.seeks() {
-        true => Err("`ranks` needs a site to look for, as in `until: /link host example.com`".into()),
+        true => Err("`ranks` needs a site to look for, as in `rank: example.com`".into()),
         false => Ok(file),
     }
 }

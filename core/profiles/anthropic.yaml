@@ -12,6 +12,9 @@ reply:
   rules:
     - { http: 400, at: /error/message, contains: [credit balance, API usage limits], outcome: out_of_credits }
     - { http: 529, outcome: transient, billed: false } # overloaded
+    # An answer that was cut off, or has nothing in it.
+    - { at: /stop_reason, is: [max_tokens, model_context_window_exceeded, pause_turn, refusal], reuse: false }
+    - { lacks: [/content/0/text, /content/0/name, /content/1], reuse: false }
 
 limit:
   header: anthropic-ratelimit-requests-limit

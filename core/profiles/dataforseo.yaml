@@ -26,6 +26,7 @@ reply:
     - { at: /tasks/0/status_code, is: [40101, 40103], outcome: transient, billed: true } # the search engine failed
     - { at: /tasks/0/status_code, is: 4xxxx, outcome: invalid }
     - { http: 2xx, outcome: transient }
+    - { at: /tasks/0/status_code, is: 40106, reuse: false }
 
 limit: { window: 1m }
 
@@ -43,11 +44,21 @@ fields:
   calculate_rectangles: boolean
   load_async_ai_overview: boolean
 
+search: serp/google/organic/live/advanced
+
 # A keyword with an operator such as `site:` costs five times as much.
 catalog:
   serp/google/organic/live/advanced:
     price: 0.002
     requires: keyword
+    paging: { field: depth, depth: { per_page: 10, most: 200 }, items: /tasks/0/result/0/items }
+    hits: &hits
+      only: { /type: organic }
+      link: /url
+      shown: /domain
+      title: /title
+      snippet: /description
+      empty: { /tasks/0/status_code: 40102 }
     extras:
       - { when: { calculate_rectangles: true }, price: 0.002 }
       - { when: { load_async_ai_overview: true }, price: 0.002 }
@@ -56,6 +67,8 @@ catalog:
   serp/google/organic/task_post:
     price: 0.0006
     requires: keyword
+    paging: { field: depth, depth: { per_page: 10, most: 700 }, items: /tasks/0/result/0/items }
+    hits: *hits
     cases: [{ when: { priority: 2 }, price: 0.0012 }]
     extras:
       - { when: { calculate_rectangles: true }, price: 0.0006 }

@@ -16,6 +16,8 @@ reply:
     - { at: /code, is: SCRAPE_LOCKDOWN_CACHE_MISS, outcome: invalid, billed: true }
     - { http: 2xx, at: /success, is: false, outcome: invalid, billed: false }
     - { http: [408, 5xx], at: /success, is: false, outcome: transient, billed: false }
+    - { at: /data/metadata/statusCode, is: [4xx, 5xx], reuse: false } # the target's error page
+    - { at: /links, lacks: /links, reuse: false }
 
 balance: { path: team/credit-usage, interval: 2s, total: /data/remainingCredits }
 
@@ -33,6 +35,8 @@ fields:
   redactPII: boolean
   mobile: boolean
   onlyMainContent: boolean
+
+search: search
 
 catalog:
   scrape:
@@ -53,6 +57,8 @@ catalog:
   search:
     price: 2 # for each 10 results; scraping them adds the price of 10 scrapes
     requires: query
+    paging: { field: limit, depth: { per_page: 10, most: 100 }, items: /data/web }
+    hits: { link: /url, title: /title, snippet: /description, empty: { /warning: "*" } }
     cases: [{ when: { enterprise: zdr }, price: 10 }]
     extras:
       - { when: { scrapeOptions: "*" }, price: 10 }

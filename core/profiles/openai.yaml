@@ -14,6 +14,22 @@ reply:
     - { http: 429, at: /error/message, contains: request too large, outcome: invalid } # it would never fit the limit
     - { http: 503, at: /error/message, outcome: transient, billed: false }
     - { http: 2xx, at: /error/message, outcome: transient }
+    # An answer that was cut off, or has nothing in it.
+    - { at: /choices, contains: ['"length"', '"content_filter"'], reuse: false } # any choice's `finish_reason`
+    - { at: /status, is: [incomplete, failed, cancelled, queued, in_progress], reuse: false }
+    - reuse: false
+      lacks:
+        - /choices/0/message/content
+        - /choices/0/message/tool_calls
+        - /choices/0/message/function_call
+        - /choices/0/message/audio
+        - /choices/0/message/images
+        - /choices/0/text
+        - /data # embeddings and images
+        - /results # moderations
+        - /output/0/content/0/text
+        - /output/0/name
+        - /output/1 # what follows the reasoning
 
 limit:
   header: X-RateLimit-Limit-Requests

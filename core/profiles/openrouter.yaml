@@ -20,6 +20,17 @@ reply:
     - { http: 2xx, at: /error/code, is: [400, 403], outcome: invalid, billed: true }
     - { http: 2xx, at: /error, outcome: transient }
     - { http: 2xx, at: /choices/0/error, outcome: transient }
+    # An answer that was cut off, or has nothing in it.
+    - { at: /choices, contains: ['"length"', '"content_filter"'], reuse: false } # any choice's `finish_reason`
+    - reuse: false
+      lacks:
+        - /choices/0/message/content
+        - /choices/0/message/tool_calls
+        - /choices/0/message/function_call
+        - /choices/0/message/audio
+        - /choices/0/message/images
+        - /choices/0/text
+        - /data # embeddings and images
 
 fields: { messages: json, max_tokens: number, max_completion_tokens: number, temperature: number }
 

@@ -16,6 +16,8 @@ reply:
     - { at: /status, is: 15xx, outcome: transient, billed: false }
     - { at: /error/code, is: insufficient_quota, outcome: out_of_credits }
     - { at: /error/code, is: overloaded, outcome: transient, billed: false }
+    - { at: /choices, contains: '"length"', reuse: false }
+    - { at: /choices, lacks: /choices/0/message/content, reuse: false }
 
 limit: { window: 1s }
 
@@ -23,15 +25,26 @@ balance: { path: account/credits, total: /credits, expiring: /expiring_credits, 
 
 fields: { page: number, max_tokens: number, max_completion_tokens: number, n: number, messages: json }
 
+search: google/search
+
 catalog:
-  google/search: { price: 1, requires: q, paging: { field: page, items: /organic } }
+  google/search:
+    price: 1
+    requires: q
+    paging: { field: page, items: /organic }
+    hits: &hits { link: /link, shown: /display_link, title: /title, snippet: /snippet, empty: { /status: 0 } }
   google/search/queued:
     price: 0.333333
     requires: q
     paging: { field: page, items: /organic }
+    hits: *hits
     batch: { path: google/search/queued/batch, max_items: 100 }
     collect: { ticket: /ticket, path: "tickets/{ticket}", after: 1s, every: 1s, give_up: 1h }
-  google/maps/search: { price: 2, requires: q, paging: { field: page, items: /places } }
+  google/maps/search:
+    price: 2
+    requires: q
+    paging: { field: page, items: /places }
+    hits: { link: /website, link_optional: true, title: /title, empty: { /status: 0 } }
   google/maps/detail: { price: 3, requires: feature_id }
   chat/completions:
     requires: [model, messages]

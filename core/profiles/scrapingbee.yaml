@@ -16,6 +16,7 @@ reply:
     - { http: 401, at: /message, contains: [limit reached, credit], outcome: out_of_credits }
     - { http: [404, 410], outcome: invalid, billed: true } # the target's own answer
     - { http: 500, outcome: transient, billed: false }
+    - { at: header Spb-initial-status-code, is: [4xx, 5xx], reuse: false } # the target's error page
 
 balance: { path: usage, interval: 10s, total: /max_api_credit, used: /used_api_credit }
 

@@ -16,6 +16,11 @@ reply:
 
 balance: { path: account.json, interval: 2s, total: /total_searches_left }
 
+search: search
+
 # Each engine has its own name for the query, so `search` requires none. A search without one is refused for free.
 catalog:
-  search: { price: 1, paging: { field: start, first: 0, step: 10, items: /organic_results } }
+  search:
+    price: 1
+    paging: { field: start, first: 0, step: 10, size: num, items: /organic_results }
+    hits: { link: /link, shown: /displayed_link, title: /title, snippet: /snippet, empty: { /error: "*" } }

@@ -16,6 +16,7 @@ reply:
     - { at: /status, is: 1029, outcome: throttled }
     - { at: /status, is: [1500, 1502, 1503, 1504], outcome: transient, billed: false }
     - { http: 2xx, outcome: transient } # no status, or a new one: not data
+    - { at: /status_code, is: [4xx, 5xx], reuse: false } # a guess at how a scraped site's own error shows
 
 limit: { window: 1s }
 
@@ -28,15 +29,25 @@ balance:
 
 fields: { page: number, lat: number, lng: number, zoom: number }
 
-# Where sources differ, this is the dearer price.
+search: google/search
+
+# Where sources differ, this is the dearer price. A search with no results has no list.
 catalog:
-  google/search: { price: 1, requires: q, paging: { field: page, items: /organic } }
-  google/news: { price: 1, requires: q, paging: { field: page, items: /news } }
-  google/news/search: { price: 1, requires: q, paging: { field: page, items: /news } }
-  google/videos: { price: 1, requires: q, paging: { field: page, items: /videos } }
-  google/images: { price: 2, requires: q, paging: { field: page, items: /images } }
-  google/image/search: { price: 1, requires: q, paging: { field: page, items: /images } }
-  google/maps/search: { price: 2, requires: q, paging: { field: page, items: /places } }
+  google/search:
+    price: 1
+    requires: q
+    paging: { field: page, items: /organic }
+    hits: &hits { link: [/link, /url], shown: /display_link, title: /title, snippet: /snippet, empty: { /status: 0 } }
+  google/news: { price: 1, requires: q, paging: { field: page, items: /news }, hits: *hits }
+  google/news/search: { price: 1, requires: q, paging: { field: page, items: /news }, hits: *hits }
+  google/videos: { price: 1, requires: q, paging: { field: page, items: /videos }, hits: *hits }
+  google/images: { price: 2, requires: q, paging: { field: page, items: /images }, hits: *hits }
+  google/image/search: { price: 1, requires: q, paging: { field: page, items: /images }, hits: *hits }
+  google/maps/search:
+    price: 2
+    requires: q
+    paging: { field: page, items: /places }
+    hits: { link: /website, link_optional: true, title: /title, snippet: /address, empty: { /status: 0 } }
   google/maps/detail: { price: 3, requires: feature_id }
   web/scrape: { price: 1, requires: url }
   amazon/product: 2

@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub mod collect;
 mod format;
+pub mod hits;
 #[doc(hidden)]
 pub mod paging;
 mod path;
@@ -14,6 +15,7 @@ pub mod price_list;
 mod tests;
 #[doc(hidden)]
 pub mod usage;
+mod when;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -21,13 +23,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use self::collect::Collect;
+use self::hits::Hits;
 use self::paging::Paging;
 pub(crate) use self::path::Path;
 pub use self::path::check_path;
 use self::price::Pricing;
 use self::usage::Usage;
 use crate::reuse::Reuse;
-use crate::{Credits, suggest, units, yaml};
+use crate::{Credits, json, suggest, units, yaml};
 
 pub const MAX_BATCH_ITEMS: u32 = 500;
 
@@ -48,6 +51,7 @@ pub struct Endpoint {
     reuse: Option<Reuse>,
     requires: Vec<String>,
     paging: Option<Paging>,
+    pub hits: Option<Hits>,
     collect: Option<Collect>,
     usage: Option<Usage>,
 }
@@ -108,13 +112,22 @@ impl Catalog {
         self.endpoints.is_empty()
     }
 
-    /// Takes `paging` and `collect` from a profile's entries of the same name and path, so that a plain price list
-    /// loses neither.
+    /// Takes `paging`, `hits` and `collect` from a profile's entries of the same name and path, so that a plain price
+    /// list loses none of them. An entry that pages through another list has other hits.
     #[doc(hidden)]
     pub fn inherit(&mut self, profiles: &Self) {
         for (name, endpoint) in &mut self.endpoints {
             if let Some(known) = profiles.get(name).filter(|known| known.path == endpoint.path) {
                 endpoint.paging = endpoint.paging.take().or_else(|| known.paging.clone());
+                if let Some((own, known)) = endpoint.paging.as_mut().zip(known.paging.as_ref())
+                    && own.field == known.field
+                {
+                    own.size = own.size.take().or_else(|| known.size.clone());
+                }
+                let list = |entry: &Endpoint| entry.paging.as_ref().map(|paging| paging.items.clone());
+                if endpoint.hits.is_none() && list(endpoint) == list(known) {
+                    endpoint.hits = known.hits.clone();
+                }
                 endpoint.collect = endpoint.collect.take().or_else(|| known.collect.clone());
             }
         }
@@ -170,6 +183,13 @@ impl Endpoint {
             Some(_) => Some(self.price_of(template)),
             None => self.pricing.dearest(self.price, template, is_open),
         }
+    }
+
+    /// Whether a reply is a page with no hits. A valid search comes back so now and then.
+    pub fn is_an_empty_page(&self, body: &[u8]) -> bool {
+        let (plain, is_a_list) = (Hits::default(), self.hits.is_some() || self.paging.is_some());
+        let hits = self.hits.as_ref().unwrap_or(&plain);
+        is_a_list && hits.listed(self.paging(), &json::readable(body)).is_ok_and(|listed| listed.is_empty())
     }
 
     /// The payload's fields without which a call is of no use.

@@ -3,9 +3,15 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `until` | the item at which the pages stop |
+//! | `site` | which site a hit belongs to |
+//! | `page` | what one page shows |
 //! | `then` | follow-ups, and their payloads |
 //! | `step` | what an answer leads to |
 
+mod page;
+#[cfg(test)]
+mod rank_tests;
+mod site;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -13,13 +19,18 @@ mod then;
 mod until;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-pub use self::step::{Link, Sequel, Step, Stopped};
+pub use self::step::{Doubt, Link, Sequel, Step, Stopped};
 pub use self::then::Then;
 pub use self::until::Until;
+use crate::catalog::Endpoint;
+use crate::catalog::paging::{Paging, Turn};
 use crate::suggest::excerpt;
 
 pub const MAX_PAGES: u32 = 1000;
+/// How far a rank check looks unless it says otherwise.
+const RANK_PAGES: u32 = 10;
 
 /// What a task, or a job for its tasks, asks for beyond one call.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,6 +59,9 @@ pub struct Chain {
     /// How many items the earlier pages had.
     #[serde(skip_serializing_if = "is_unset")]
     pub items_before: u64,
+    /// How many of those could not be told from what is sought.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub unread: u64,
     /// Hashes of the last page's items, and of every cursor so far.
     #[serde(skip_serializing_if = "is_unset")]
     last_items: u64,
@@ -75,12 +89,16 @@ pub fn parse_pages(text: &str) -> Result<u32, String> {
 
 impl Asked {
     /// From a task's fields of these names. `then` is JSON.
-    pub fn parse(pages: Option<&str>, until: Option<&str>, then: Option<&str>) -> Result<Self, String> {
+    pub fn parse([pages, until, rank, then]: [Option<&str>; 4]) -> Result<Self, String> {
         Ok(Self {
             pages: pages.map(parse_pages).transpose()?,
-            until: until.map(str::parse).transpose()?,
+            until: Until::one_of(until.map(str::parse).transpose()?, rank.map(Until::rank).transpose()?)?,
             then: then.map(str::parse).transpose()?,
         })
+    }
+
+    pub fn is_a_rank_check(&self) -> bool {
+        self.until.as_ref().is_some_and(Until::is_a_rank)
     }
 
     /// What a task leaves unsaid is as its job says.
@@ -92,11 +110,30 @@ impl Asked {
         }
     }
 
-    /// The chain that begins with this task, if anything is asked. `until` alone looks at one page.
-    pub fn begin(self, payload: &str, tags: Option<&str>) -> Result<Option<Chain>, String> {
-        let pages = self.pages.unwrap_or(self.until.is_some().into());
+    /// The chain that begins with this task, if anything is asked. `until` alone looks at one page. Where the endpoint
+    /// gives all its pages in one call, the payload is made to ask for them.
+    pub fn begin(
+        self,
+        entry: &Endpoint,
+        payload: &mut String,
+        tags: Option<&str>,
+    ) -> Result<Option<Chain>, String> {
         let until = self.until.map(|until| until.filled(payload, tags)).transpose()?;
-        let chain = Chain { pages, page: pages.min(1), until, then: self.then, ..Chain::default() };
+        let usual = match &until {
+            Some(until) if until.is_a_rank() && entry.paging().is_some() => RANK_PAGES,
+            until => until.is_some().into(),
+        };
+        let mut pages = self.pages.unwrap_or(usual);
+        let mut page = pages.min(1);
+        match entry.paging().filter(|_| pages > 0) {
+            Some(paging @ &Paging { turn: Turn::Depth(depth), .. }) => {
+                pages = paging.deepen(depth, payload, self.pages, usual)?;
+                page = pages;
+            }
+            Some(paging) if until.is_some() => paging.check_first(payload)?,
+            _ => {}
+        }
+        let chain = Chain { pages, page, until, then: self.then, ..Chain::default() };
         Ok((!is_unset(&chain)).then_some(chain))
     }
 }
@@ -123,4 +160,10 @@ impl Chain {
     pub fn fan_out(&self) -> u32 {
         u32::from(self.page < self.pages) + self.then.as_ref().map_or(0, |then| then.limit)
     }
+}
+
+fn hash(texts: &[&str]) -> u64 {
+    let hash =
+        texts.iter().fold(Sha256::new(), |hash, text| hash.chain_update(text).chain_update([0])).finalize();
+    u64::from_be_bytes(std::array::from_fn(|index| hash[index]))
 }

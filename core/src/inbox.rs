@@ -167,8 +167,8 @@ impl Arrival {
         let content = job.clone().and_then(|job| match is_start {
             true => fields.start(&job, &id),
             false => {
-                let (task, named) = fields.task(&id)?;
-                chain = fields.chain(&task)?.map(Box::new);
+                let (mut task, named) = fields.task(&id)?;
+                chain = fields.chain(&mut task, catalog)?.map(Box::new);
                 quote = Quote::of(catalog, &task.endpoint, &task.payload, chain.as_deref())?;
                 Ok(Content::Task { task, named, class: std::mem::take(&mut quote.class) })
             }

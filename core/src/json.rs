@@ -53,9 +53,9 @@ impl<'de> Deserialize<'de> for Pointer {
     }
 }
 
-/// A reply as text, without a byte-order mark and with a stand-in for each byte that is not UTF-8.
+/// A reply as text, in UTF-8 unless a byte-order mark names another encoding. A stray byte gets a stand-in.
 pub fn readable(body: &[u8]) -> Cow<'_, str> {
-    encoding_rs::UTF_8.decode_with_bom_removal(body).0
+    encoding_rs::UTF_8.decode(body).0
 }
 
 pub fn members(json: &str) -> Option<Vec<(String, &RawValue)>> {

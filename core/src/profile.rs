@@ -11,7 +11,6 @@
 //! | `headers` | `Retry-After` and announced limits |
 //! | `pick` | a few values out of a large JSON text |
 //! | `scrub` | the key out of what comes back |
-//! | `text` | a reply's bytes into text |
 
 mod balance;
 mod batch;
@@ -25,7 +24,6 @@ mod request;
 mod scrub;
 #[doc(hidden)]
 pub mod serving;
-mod text;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -62,6 +60,8 @@ pub struct Profile {
     balance: Option<BalanceCall>,
     #[serde(default)]
     fields: BTreeMap<String, FieldType>,
+    /// The endpoint of rank checks that name none.
+    pub search: Option<String>,
     #[serde(default)]
     catalog: Catalog,
 }

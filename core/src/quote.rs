@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Credits;
 use crate::catalog::collect::{Collect, check_ticket};
+use crate::catalog::hits::Hits;
 use crate::catalog::paging::Paging;
 use crate::catalog::usage::Metering;
 use crate::catalog::{Catalog, Endpoint};
@@ -35,6 +36,8 @@ pub struct Quote {
 pub struct Guide {
     #[serde(skip_serializing_if = "is_unset")]
     pub paging: Option<Paging>,
+    #[serde(skip_serializing_if = "is_unset")]
+    pub hits: Option<Hits>,
     #[serde(skip_serializing_if = "is_unset")]
     pub each: Option<Pointer>,
     /// The most that the next page, and one child, can cost with all that they lead to.
@@ -97,7 +100,16 @@ impl Quote {
             guide.child_most = most_for_a_child(catalog, then)?;
             self.later = guide.child_most.map(|most| most * then.limit.into());
         }
-        if chain.pages > 0 {
+        if let Some(until) = &chain.until {
+            guide.hits.clone_from(&entry.hits);
+            if until.is_a_rank() && entry.hits.as_ref().is_none_or(|hits| hits.link.is_empty()) {
+                return Err(format!(
+                    "`{name}` is not known as a search, so `rank` cannot be used; its catalog entry needs `hits` with a `link`"
+                ));
+            }
+        }
+        let has_its_list = guide.hits.as_ref().is_some_and(|hits| hits.items.is_some());
+        if chain.pages > 1 || chain.pages == 1 && (entry.paging().is_some() || !has_its_list) {
             let paging = entry.paging().ok_or_else(|| {
                 format!("`{name}` does not page, so `pages` and `until` cannot be used; its catalog entry needs `paging`")
             })?;

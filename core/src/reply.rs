@@ -74,6 +74,8 @@ pub struct Item {
     /// What went wrong, for people; empty on success. It never holds the API key.
     pub detail: String,
     pub body: Bytes,
+    /// A rule has `reuse: false` for it: it is cut off, empty or another site's error page.
+    pub is_flawed: bool,
 }
 
 impl Item {

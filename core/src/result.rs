@@ -87,7 +87,7 @@ pub struct FullResult {
     pub job_id: u64,
     /// The task's own setting.
     pub reuse: Option<Reuse>,
-    /// Where the call went, for a success that made one.
+    /// Where the call went, for a success that made one and whose answer others may have.
     pub source: Option<Source>,
     pub reused: Option<Reused>,
     pub lineage: Lineage,
@@ -108,6 +108,8 @@ pub struct Lineage {
     pub found_at: Option<u64>,
     /// What the item that was found has at the pointer of `until`.
     pub found: Option<String>,
+    /// On the last page of a search: how many hits could not be told, above the one that was found or in all.
+    pub unread: Option<u64>,
     pub ticket: Option<String>,
     /// Of a task that did not succeed: its chain as JSON, from which a replay goes on.
     pub chain: Option<String>,

@@ -20,6 +20,8 @@ use crate::{units, yaml};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reuse {
     Never,
+    /// As `Never`, and no other task gets the answer.
+    NoStore,
     /// An answer may be this old. Zero asks for a fresh call.
     Within(Duration),
 }
@@ -28,8 +30,10 @@ impl FromStr for Reuse {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.trim().eq_ignore_ascii_case("never") {
-            return Ok(Self::Never);
+        match text.trim().to_ascii_lowercase().as_str() {
+            "never" => return Ok(Self::Never),
+            "no-store" => return Ok(Self::NoStore),
+            _ => {}
         }
         units::parse_duration(text).map(Self::Within).map_err(|_| {
             format!(
@@ -43,8 +47,11 @@ impl FromStr for Reuse {
 /// Exact, so that it reads back as the same.
 impl fmt::Display for Reuse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Within(age) = self else { return f.write_str("never") };
-        let ms = age.as_millis();
+        let ms = match self {
+            Self::Never => return f.write_str("never"),
+            Self::NoStore => return f.write_str("no-store"),
+            Self::Within(age) => age.as_millis(),
+        };
         let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
         match units.into_iter().find(|&(unit, _)| ms % unit == 0 && (ms > 0 || unit == 1000)) {
             Some((unit, name)) => write!(f, "{}{name}", ms / unit),

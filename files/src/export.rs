@@ -26,6 +26,7 @@ use creditfleet_core::catalog::Catalog;
 use creditfleet_core::config::{FileFormat, Writing};
 use creditfleet_core::json::Object;
 use creditfleet_core::result::{FullResult, Lineage, Reused, TaskResult};
+use jiff::tz::TimeZone;
 
 #[doc(hidden)]
 pub use self::destination::{Destination, Finished, draft_of, prepare_folder};
@@ -55,6 +56,7 @@ pub struct ResultWriter<W: Write> {
     sheet: Option<Sheet>,
     writing: Writing,
     catalog: Catalog,
+    zone: TimeZone,
     misses: Misses,
     written: Written,
 }
@@ -88,18 +90,19 @@ impl<W: Write> ResultWriter<W> {
     /// One that is not a pointer is an [`io::ErrorKind::InvalidInput`].
     pub fn new(out: W, format: Format, rows: Option<String>) -> io::Result<Self> {
         let format = if format == Format::Csv { FileFormat::Csv } else { FileFormat::JsonLines };
-        Self::with(out, &Writing { format, rows, ..Writing::default() }, &Catalog::default())
+        Self::with(out, &Writing { format, rows, ..Writing::default() }, &Catalog::default(), &TimeZone::UTC)
     }
 
-    /// The catalog says which field of a payload turns the page.
+    /// The catalog says which field of a payload turns the page. Ranks are dated in `zone`.
     #[doc(hidden)]
-    pub fn with(out: W, writing: &Writing, catalog: &Catalog) -> io::Result<Self> {
+    pub fn with(out: W, writing: &Writing, catalog: &Catalog, zone: &TimeZone) -> io::Result<Self> {
         writing.check().map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
         Ok(Self {
             out: BufWriter::new(out),
             sheet: (writing.format != FileFormat::JsonLines).then(|| Sheet::new(writing)).transpose()?,
             writing: writing.clone(),
             catalog: catalog.clone(),
+            zone: zone.clone(),
             misses: Misses::new(writing),
             written: Written::default(),
         })
@@ -115,7 +118,7 @@ impl<W: Write> ResultWriter<W> {
     }
 
     fn add(&mut self, result: &TaskResult, reused: Option<&Reused>, lineage: &Lineage) -> io::Result<()> {
-        let Self { out, sheet, writing, catalog, misses, written } = self;
+        let Self { out, sheet, writing, catalog, zone, misses, written } = self;
         let source = Source::new(result, reused, lineage);
         written.results += 1;
         misses.see_result(&source);
@@ -140,7 +143,7 @@ impl<W: Write> ResultWriter<W> {
             }
         };
         match writing.ranks {
-            true => ranks::record(&source, catalog).map_or(Ok(()), |record| write(&record)),
+            true => ranks::record(&source, catalog, zone).map_or(Ok(()), |record| write(&record)),
             false => record::each(&source, writing.rows.as_deref(), write),
         }
     }

@@ -103,6 +103,8 @@ impl TaskFile {
         reading: &Reading,
     ) -> Result<Self, Error> {
         reading.check().map_err(Error)?;
+        let search = setup.profile.search.clone().filter(|_| reading.asked.is_a_rank_check());
+        let reading = &Reading { endpoint: reading.endpoint.clone().or(search), ..reading.clone() };
         let form = reading.template.as_ref().map(Form::read).transpose()?;
         let checked = Collector::new(setup, windows, reading, form).and_then(|mut collector| {
             format::read(input, name, &mut collector)?;

@@ -83,7 +83,9 @@ fn reuse(cache_control: &str) -> Result<Option<Reuse>, String> {
         if let Some(age) = directive.strip_prefix("max-age=") {
             let unreadable = |_| format!("`{}` is not a whole number of seconds", excerpt(age));
             ages.push(age.trim_matches('"').parse::<u64>().map_err(unreadable)?);
-        } else if matches!(directive, "no-cache" | "no-store") {
+        } else if directive == "no-store" {
+            return Ok(Some(Reuse::NoStore));
+        } else if directive == "no-cache" {
             ages.push(0);
         }
     }

@@ -4,8 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
 use bytes::Bytes;
-use creditfleet_core::catalog::Catalog;
-use creditfleet_core::config::{FileFormat, Writing};
+use creditfleet_core::config::{FileFormat, Settings, Writing};
 use creditfleet_core::result::FullResult;
 use creditfleet_files::export::ResultWriter;
 use creditfleet_ledger::{Filter, FleetKey, Ledger};
@@ -21,7 +20,7 @@ const READ_WITHIN: Duration = Duration::from_secs(30);
 
 pub struct Download {
     pub ledger: Ledger,
-    pub catalog: Catalog,
+    pub settings: Settings,
     /// As a filter has it.
     pub job: String,
     pub writing: Writing,
@@ -75,8 +74,12 @@ impl Download {
     }
 
     fn write(&self, out: Chunks) -> Result<()> {
-        let mut writer =
-            ResultWriter::with(BufWriter::with_capacity(CHUNK_BYTES, out), &self.writing, &self.catalog)?;
+        let mut writer = ResultWriter::with(
+            BufWriter::with_capacity(CHUNK_BYTES, out),
+            &self.writing,
+            &self.settings.catalog,
+            &self.settings.config.budget.timezone,
+        )?;
         let filter =
             Filter { job: Some(self.job.clone()), bodies: self.writing.needs_bodies(), ..Filter::default() };
         let mut next = Some(0);

@@ -22,7 +22,7 @@ use crate::check_job_name;
 pub struct Order {
     /// The job's name. Unset, it is made from the time.
     pub job: Option<String>,
-    /// Each has `payload`, and may have `endpoint`, `id`, `priority`, `tags`, `reuse`, `pages`, `until` and `then`.
+    /// Each has `payload`, and may have `endpoint`, `id`, `priority`, `tags`, `reuse`, `pages`, `until`, `rank` and `then`.
     #[schema(value_type = Vec<Object>, required = true)]
     pub tasks: Vec<Box<RawValue>>,
     /// Only work out the cost and the verdict.
@@ -46,6 +46,8 @@ pub struct Order {
     pages: Option<u32>,
     /// The item at which the pages stop, such as `/link host {tag.domain}`.
     until: Option<String>,
+    /// The site whose position is wanted, such as `example.com` or `{tag.domain}`.
+    rank: Option<String>,
     /// A follow-up for each item of each answer, as a task's `then`.
     #[schema(value_type = Option<Object>)]
     then: Option<Box<RawValue>>,
@@ -66,7 +68,7 @@ impl Order {
         let pages = self.pages.map(|pages| pages.to_string());
         let asked = Asked {
             then: self.then.as_ref().map(|then| then.get().parse::<Then>()).transpose()?,
-            ..Asked::parse(pages.as_deref(), self.until.as_deref(), None)?
+            ..Asked::parse([pages.as_deref(), self.until.as_deref(), self.rank.as_deref(), None])?
         };
         let mut reading = Reading { endpoint: self.endpoint.clone(), asked, ..Reading::default() };
         for (column, target) in &self.map {

@@ -199,6 +199,7 @@ fn read(mut row: Row) -> Result<FullResult, Error> {
         stopped: row.take()?,
         found_at: row.take()?,
         found: row.take()?,
+        unread: row.take()?,
         ticket: row.take()?,
         chain: row.take()?,
     };

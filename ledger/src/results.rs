@@ -20,7 +20,7 @@ const BODIES: Table = Table { name: "bodies", columns: "seq, finished_at_ms, bod
 
 pub(crate) const DETAILS: Table = Table {
     name: "result_details",
-    columns: "result_seq, parent, page, items_before, stopped, found_at, found, ticket, chain, content_type",
+    columns: "result_seq, parent, page, items_before, stopped, found_at, found, unread, ticket, chain, content_type",
     on_conflict: "",
 };
 
@@ -68,7 +68,7 @@ pub async fn store(session: &Session, first_seq: i64, results: Vec<FullResult>) 
             bodies.extend(values![seq, result.finished_at, body]);
         }
         if result.lineage != Lineage::default() || result.content_type.is_some() {
-            let Lineage { parent, page, items_before, stopped, found_at, found, ticket, chain } =
+            let Lineage { parent, page, items_before, stopped, found_at, found, unread, ticket, chain } =
                 std::mem::take(&mut result.lineage);
             let content_type = result.content_type.take();
             details.extend(values![
@@ -79,6 +79,7 @@ pub async fn store(session: &Session, first_seq: i64, results: Vec<FullResult>) 
                 stopped,
                 found_at,
                 found,
+                unread,
                 ticket,
                 chain,
                 content_type

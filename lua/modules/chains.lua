@@ -10,10 +10,16 @@ local wire = require('wire')
 
 local chains = {}
 
+-- A job with this many unreadable pages, and no other, would only buy more of them.
+local UNREADABLE_TO_STOP = 20
+
 chains.STEP = wire.optional({
   stopped = 'string', -- empty unless it is a last page
   found_at = 'number', -- 0 unless it has what was sought
   found = 'string',
+  unread = wire.optional('number'), -- on the last page of a search for a site
+  is_empty = 'boolean', -- the step holds only if the page has been seen empty before
+  unreadable = 'string', -- why the page shows nothing, if it does not
   sequels = wire.list({
     id = 'string',
     endpoint = 'string',
@@ -32,7 +38,7 @@ function chains.send_for_pricing(tx, lane, endpoint, task)
 end
 
 -- To be called before the task ends, so that its job neither finishes nor gives their credits back.
-function chains.make_sequels(tx, lane, task, step)
+local function make_sequels(tx, lane, task, step)
   local job, verdict = lane.job, ending.if_stopped(lane.job, task)
   job.made = job.made + #step.sequels
   for _, made in ipairs(step.sequels) do
@@ -50,6 +56,25 @@ function chains.make_sequels(tx, lane, task, step)
       chains.send_for_pricing(tx, lane, made.endpoint, sequel)
     end
   end
+end
+
+-- The verdict on a task that has an answer. `step` is false unless it has a chain.
+function chains.verdict(step)
+  return step and step.unreadable ~= '' and ending.verdict('failed', 'unreadable', step.unreadable) or ending.SUCCEEDED
+end
+
+-- Acts on the step of a task that is about to end with its answer. Returns its verdict.
+function chains.follow(tx, lane, task, step)
+  local job, verdict = lane.job, chains.verdict(step)
+  if not step then return verdict end
+  if verdict == ending.SUCCEEDED then
+    job.has_read_a_page = job.has_read_a_page or task.page > 0 and not step.is_empty
+    make_sequels(tx, lane, task, step)
+  elseif job.name ~= '' and job.ending == '' and not job.has_read_a_page then
+    job.unreadable = job.unreadable + 1
+    if job.unreadable >= UNREADABLE_TO_STOP then jobs.stop(tx, job, 'unreadable') end
+  end
+  return verdict
 end
 
 return chains

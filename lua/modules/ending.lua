@@ -28,6 +28,7 @@ ending.WITH_JOB = {
   deadline = ending.verdict('skipped', 'deadline', 'The job passed its deadline before this task was sent.'),
   expired = ending.verdict('skipped', 'expired', 'The job was not admitted within 7 days.'),
   superseded = ending.verdict('skipped', 'expired', 'The job was not admitted before the next run of its schedule.'),
+  unreadable = ending.verdict('skipped', 'unreadable', "None of the job's first pages could be read."),
   missed = ending.verdict('skipped', 'expired', 'The scheduled run could not be started.'),
 }
 
@@ -89,6 +90,7 @@ local function spell_lineage(task, verdict, attempt)
   if task.chain ~= '' and verdict.reason then add(fields, 'chain', task.chain) end
   if task.page > 0 and verdict.reason == 'budget' then add(fields, 'stopped', 'budget') end
   if step and step.stopped ~= '' then add(fields, 'stopped', step.stopped) end
+  if step and step.unread then add(fields, 'unread', numeral(step.unread)) end
   if step and step.found_at > 0 then
     add(fields, 'found_at', numeral(step.found_at))
     add(fields, 'found', step.found)

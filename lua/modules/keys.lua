@@ -68,6 +68,7 @@ return {
   waking = named('waking'),
   delayed = named('delayed'),
   due = prefix .. 'due',
+  seen_empty = named('seen_empty'),
   whereabouts = named('whereabouts'),
 
   -- Reuse.

@@ -4,6 +4,7 @@ local accounts = require('accounts')
 local allowances = require('allowances')
 local books = require('books')
 local calendar = require('calendar')
+local chains = require('chains')
 local ending = require('ending')
 local outcomes = require('outcomes')
 local prices = require('prices')
@@ -18,6 +19,12 @@ local TICKET_KEPT = ending.verdict(
   'failed',
   'expired',
   'Redis lost its data while the task was being submitted. A replay polls the ticket.'
+)
+
+local SEEN_ONCE = ending.verdict(
+  'failed',
+  'unreadable',
+  'The page was empty, and Redis lost its data before a second look. A replay looks again.'
 )
 
 -- The charge replaces the unknown one that was booked at `lost_at`.
@@ -79,7 +86,9 @@ function latecomers.conclude_forgotten(tx, attempt)
   if attempt.reply.sent_at >= tx.fleet.born_at or part.outcome ~= 'success' then return end
   if part.ticket ~= '' then task.ticket = part.ticket end
   local origin = ending.origin(false, part.label, lane.endpoint.name, lane.priority)
-  ending.finish(tx, origin, task, part.ticket ~= '' and TICKET_KEPT or ending.SUCCEEDED, attempt)
+  local is_in_doubt = part.step and part.step.is_empty and not task.saw_empty
+  local verdict = part.ticket ~= '' and TICKET_KEPT or is_in_doubt and SEEN_ONCE or chains.verdict(part.step)
+  ending.finish(tx, origin, task, verdict, attempt)
 end
 
 return latecomers

@@ -3,7 +3,7 @@
 -- An attempt is one task's share of one call:
 --   reply   what holds for the whole call: sent_at, batched, whole_batch, http_status, content_type, retry_after, parts
 --   part    what holds for this share of it, the `index`th: label, price, outcome, charge, detail,
---           and what the worker has read in the answer: used, ticket, step
+--           and what the worker has read in the answer: used, is_flawed, ticket, step
 --   lane, task, caller, call, latency, request_id, body, provenance
 --   posted  what `post` has returned, if it was posted with others
 local allowances = require('allowances')
@@ -43,9 +43,8 @@ local function backoff(tx, attempt, failures)
 end
 
 -- The task's price is on hand again, as far as it can be.
-local function go_again(tx, attempt, delay)
-  local task = attempt.task
-  local lane = lanes.for_again(tx, attempt.lane, task)
+local function go_again(tx, from, task, delay)
+  local lane = lanes.for_again(tx, from, task)
   local verdict = ending.if_stopped(lane.job, task) or tickets.verdict(tx, task) or patience.verdict(tx, lane, task)
   if verdict then return ending.finish_waiting(tx, lane, task, verdict) end
   if delay > 0 then return waiting.delay(tx, lane, task, tx.now + delay) end
@@ -57,7 +56,7 @@ local function hand_back(tx, attempt)
   local price, usage = attempt.part.price, attempt.lane.class.usage
   reservations.send(tx, attempt.lane.job, -price)
   limiters.give_back(tx, attempt.reply.sent_at, price, usage, false)
-  go_again(tx, attempt, 0)
+  go_again(tx, attempt.lane, attempt.task, 0)
 end
 
 function outcomes.learn(tx, attempt)
@@ -100,6 +99,14 @@ local function book(tx, attempt, task)
   return cost, posted.kept
 end
 
+-- Finds the credits for a further call of a task whose last one was paid for.
+local function reserve_again(tx, lane)
+  local job = lane.job
+  if job.ending ~= '' then return end
+  local surplus = math.max(0, job.on_hand - reservations.wanted(job))
+  reservations.try_add(tx, job, prices.of(lane.class) - surplus)
+end
+
 local function retry(tx, attempt, cost, kept, is_outage)
   local lane, task, reply = attempt.lane, attempt.task, attempt.reply
   local job, delay = lane.job, 0
@@ -119,19 +126,38 @@ local function retry(tx, attempt, cost, kept, is_outage)
 
   if cost == 0 then
     reservations.add(tx, job, attempt.part.price - kept)
-  elseif job.ending == '' then
-    local surplus = math.max(0, job.on_hand - reservations.wanted(job))
-    reservations.try_add(tx, job, prices.of(lane.class) - surplus)
+  else
+    reserve_again(tx, lane)
   end
-  go_again(tx, attempt, delay)
+  go_again(tx, lane, task, delay)
+end
+
+-- A valid search comes back empty now and then, so an empty page is asked for once more, whatever attempts are left.
+local function look_again(tx, lane, task, attempt)
+  twins.note_failed_call(tx, lane, task)
+  if task.ticket ~= '' and not ending.if_stopped(lane.job, task) then
+    if task.paid_class == '' then
+      twins.leave(lane.job, task)
+      return tickets.drop(tx, lane, task)
+    end
+    lane = tickets.use_up(tx, lane, task)
+  end
+  task.saw_empty, task.billed = true, true
+  reserve_again(tx, lane)
+  go_again(tx, lane, task, backoff(tx, attempt, 1))
 end
 
 -- Ends a task with its answer, or has it wait for that if the answer is a ticket.
 function outcomes.succeed(tx, lane, task, attempt)
-  local part = attempt.part
+  local part, step = attempt.part, attempt.part.step
   if part.ticket ~= '' then return tickets.issue(tx, lane, task, part.ticket, part.charge) end
-  if part.step then chains.make_sequels(tx, lane, task, part.step) end
-  ending.finish(tx, ending.origin_of(tx, lane), task, ending.SUCCEEDED, attempt)
+  if step and step.is_empty then
+    if not (twins.note_empty_page(task) or task.saw_empty) then return look_again(tx, lane, task, attempt) end
+  end
+  if step then twins.forget_empty_page(task) end
+  local verdict = chains.follow(tx, lane, task, step)
+  if verdict ~= ending.SUCCEEDED then twins.note_failed_call(tx, lane, task) end
+  ending.finish(tx, ending.origin_of(tx, lane), task, verdict, attempt)
 end
 
 -- A poll is booked nowhere, whatever charge it repeats. The result has the charge of the submit.
@@ -155,7 +181,7 @@ local function conclude_poll(tx, attempt)
   if is_answered then
     task.failure, task.refusals, task.strikes, task.suspect = '', 0, 0, false
   end
-  go_again(tx, attempt, tickets.delay(tx, task, attempt.reply.retry_after))
+  go_again(tx, lane, task, tickets.delay(tx, task, attempt.reply.retry_after))
 end
 
 -- Settles an attempt of a call that Redis still holds. `worker` is the record of the worker that made it.

@@ -21,12 +21,14 @@ local TASK = strict.sparse({
   parent = '',
   page = 0,
   items_before = 0,
+  saw_empty = false, -- its page has come back empty once
 
   -- See tickets.lua.
   collect = false,
   ticket = '',
   ticket_until = 0,
   ticket_charge = false,
+  paid_class = '', -- that of its submit, if it pages and that was in this round
   rechecks = false, -- the ticket is from an earlier round
   ticket_expired = false, -- which gave it up
 

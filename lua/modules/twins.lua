@@ -18,6 +18,7 @@ local twins = {}
 local WOKEN_BY_A_FAILURE = 4
 -- Listing a task is several times the work of taking in a lone one.
 local LISTED_A_CALL = 128
+local EMPTY_KEPT_SECONDS = 3600
 
 local function follow(tx, lane, task)
   listings.add(tx, lane, task, 'f')
@@ -165,6 +166,15 @@ function twins.note_failed_call(tx, lane, task)
   if redis.call('HGET', keys.calling, task.request) ~= caller(lane.job, task) then return end
   redis.call('HDEL', keys.calling, task.request)
   wake_behind(tx, task.request, WOKEN_BY_A_FAILURE)
+end
+
+-- Twins share their looks at an empty page. Returns whether one has just seen it so.
+function twins.note_empty_page(task)
+  return task.request ~= '' and not redis.call('SET', keys.seen_empty(task.request), 1, 'NX', 'EX', EMPTY_KEPT_SECONDS)
+end
+
+function twins.forget_empty_page(task)
+  if task.request ~= '' then redis.call('DEL', keys.seen_empty(task.request)) end
 end
 
 -- If a task has ended without an answer, the twins that follow it end as it did, and one that waits behind takes

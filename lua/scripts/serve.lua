@@ -49,9 +49,8 @@ local function serve(tx, lane, task, answer, body, step)
     credits_saved = units.credits(saved),
   }
   local part = step and { charge = 0, step = step } or NO_CHARGE
-  if step then chains.make_sequels(tx, lane, task, step) end
   local attempt = { part = part, reply = answer, request_id = answer.request_id, body = body, provenance = provenance }
-  ending.finish_waiting(tx, lane, task, ending.SUCCEEDED, attempt)
+  ending.finish_waiting(tx, lane, task, chains.follow(tx, lane, task, step), attempt)
 end
 
 -- One that is let down twice makes its own call, since its twins' answers may never be of use to it.

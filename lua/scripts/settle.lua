@@ -27,6 +27,7 @@ local PART = {
   charge = wire.optional('number'),
   detail = 'string',
   used = wire.optional('number'), -- what its meters add up to
+  is_flawed = 'boolean', -- no other task is to get its answer
   ticket = 'string', -- in the answer to a submit
   step = chains.STEP,
 }
@@ -121,7 +122,7 @@ local function settle(tx, worker, request, reply, before)
     -- stylua: ignore
     attempts[index] = {
       reply = reply, part = part, index = index, lane = lanes.named(tx, part.lane),
-      caller = worker.name, provenance = request.provenance, posted = false,
+      caller = worker.name, provenance = not part.is_flawed and request.provenance, posted = false,
       task = false, call = '', latency = 0, request_id = '', body = '',
     }
   end

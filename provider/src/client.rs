@@ -162,6 +162,7 @@ impl Client {
 
     fn failed(&self, failure: &Failure) -> Answer {
         Answer::Whole(Item {
+            is_flawed: false,
             outcome: failure.outcome,
             charge: failure.charge,
             request_id: None,

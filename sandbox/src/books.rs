@@ -13,6 +13,8 @@ pub struct Books {
     pub served: u64,
     /// Items served whose endpoint and payload had been served before.
     pub repeats: u64,
+    /// Pages that had results, and were served without them.
+    pub emptied: u64,
     /// Calls over a limit.
     pub throttled: u64,
     /// Calls that the balance did not cover.

@@ -46,13 +46,19 @@ pub struct Options {
     /// The share of items, 0 to 1, that fail with a transient error, free of charge
     #[arg(long, value_name = "SHARE", default_value = "0", value_parser = share)]
     pub error_share: f64,
+    /// Wrap each result's link in a redirect that hides its target, as Google does
+    #[arg(long)]
+    pub wrap_links: bool,
+    /// The share of searches, 0 to 1, that come back empty the first time that they are made, and are billed
+    #[arg(long, value_name = "SHARE", default_value = "0", value_parser = share)]
+    pub empty_share: f64,
     /// Add an endpoint to those of the serpbase profile, or change its price; may be repeated
     #[arg(long = "price", value_name = "ENDPOINT=N", value_parser = price)]
     pub prices: Vec<(String, Credits)>,
     /// Accept only this API key [default: any key]
     #[arg(long)]
     pub key: Option<String>,
-    /// Decides which replies are null charges and errors
+    /// Decides which replies are null charges, errors and empty pages
     #[arg(long, value_name = "N", default_value = "7")]
     pub seed: u64,
 }

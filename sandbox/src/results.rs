@@ -23,7 +23,14 @@ pub fn of(endpoint: &str, payload: &Value) -> (&'static str, Value) {
     (key, results)
 }
 
-fn results_key(endpoint: &str) -> &'static str {
+/// Hides the target of each hit's link. A redirect differs from one reply to the next.
+pub fn wrap_links(results: &mut Value, random: &mut fastrand::Rng) {
+    for hit in results.as_array_mut().into_iter().flatten().filter(|hit| hit["link"].is_string()) {
+        hit["link"] = format!("https://www.google.com/goto?url=CAES{:032x}", random.u128(..)).into();
+    }
+}
+
+pub fn results_key(endpoint: &str) -> &'static str {
     let keys = [
         ("maps/detail", "place"),
         ("maps", "places"),
@@ -75,6 +82,7 @@ impl<'a> Search<'a> {
             "rank": position,
             "title": format!("{}: {subject}", self.topic),
             "link": format!("https://{host}/{subject}/{}", self.slug),
+            "display_link": format!("https://{host} › {subject}"),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Queued searches, which are paid for at once and collected later.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use creditfleet_core::Credits;
 use serde_json::Value;
@@ -14,12 +14,14 @@ pub const QUEUED: &str = "/queued";
 pub const POLL: &str = "tickets/";
 const MOST_KEPT: usize = 1_000_000;
 
+#[derive(Clone)]
 pub struct Ticket {
     pub endpoint: String,
     /// As text, which takes a tenth of the memory.
     pub payload: String,
     pub charge: Option<Credits>,
     pub ready: Instant,
+    pub is_emptied: bool,
 }
 
 #[derive(Default)]
@@ -44,15 +46,13 @@ impl Tickets {
         body
     }
 
-    pub fn poll(&self, name: &str, id: &str, now: Instant) -> Value {
+    /// The error is the answer to a poll for which no ticket is ready.
+    pub fn poll(&self, name: &str, id: &str, now: Instant) -> Result<Ticket, Value> {
         let number = name.strip_prefix("t-").and_then(|number| number.parse::<usize>().ok());
         match number.and_then(|number| self.kept.get(number.checked_sub(self.forgotten)?)) {
-            None => envelope::error(envelope::INVALID, id),
-            Some(ticket) if now < ticket.ready => envelope::pending(name, id, ticket.charge),
-            Some(Ticket { endpoint, payload, charge, .. }) => {
-                let payload = serde_json::from_str(payload).unwrap_or_default();
-                envelope::success(endpoint, &payload, id, Duration::ZERO, *charge)
-            }
+            None => Err(envelope::error(envelope::INVALID, id)),
+            Some(ticket) if now < ticket.ready => Err(envelope::pending(name, id, ticket.charge)),
+            Some(ticket) => Ok(ticket.clone()),
         }
     }
 }

@@ -45,7 +45,7 @@ pub struct Shape {
     /// Write a row for each element at this JSON pointer in the body, such as /organic
     #[arg(long, value_name = "POINTER")]
     rows: Option<String>,
-    /// Write a row for each keyword, with the position and the URL that --until found
+    /// Write a row for each keyword, with the position and the URL that --rank or --until found
     #[arg(long)]
     ranks: bool,
     /// Write only these columns, in this order, such as q,tag.client,body.answer.text
@@ -90,7 +90,7 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
     };
     let filter =
         Filter { job: None, statuses: flags.statuses, tags: flags.tags, bodies: writing.needs_bodies() };
-    let out = Destination::open(path, &writing, &context.setup.catalog)?;
+    let out = Destination::open(path, &writing, &context.setup)?;
     let finished = fill(context, &ledger, out, &jobs, &filter).await?;
     if let Some(miss) = &finished.written.miss {
         return Err(bad_input(miss));

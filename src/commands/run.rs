@@ -69,18 +69,17 @@ fn output(context: &Context, flags: &Flags, file: &TaskFile) -> Result<Option<Ou
         };
     };
     let (writing, input) = (flags.shape.clone().writing(path, false)?, flags.job.file.canonicalize().ok());
+    let writing = writing.of_a_rank_job(flags.job.is_a_rank_check());
     if input.is_some() && path.canonicalize().ok() == input {
         return Err(bad_input(
             "-o names the task file itself, which would be overwritten; choose another name",
         ));
     } else if writing.ranks && !file.seeks() {
-        return Err(bad_input(
-            "--ranks needs a site to look for, as in --pages 10 --until '/link host example.com'",
-        ));
+        return Err(bad_input("--ranks needs a site to look for, as in --rank example.com"));
     } else if flags.job.dry_run {
         return Ok(None);
     }
-    let destination = Destination::open(path, &writing, &context.setup.catalog)?;
+    let destination = Destination::open(path, &writing, &context.setup)?;
     Ok(Some(Output { destination, needs_bodies: writing.needs_bodies() }))
 }
 
@@ -127,6 +126,7 @@ async fn work(
                 ));
             }
         }
+        None if file.seeks() => say(format!("`creditfleet results {name} --ranks --csv` has the ranks.")),
         None => say(format!("`creditfleet results {name}` has the data.")),
     }
     store.forget_run(&digest).await?;

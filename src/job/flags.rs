@@ -86,6 +86,9 @@ struct ReadingFlags {
     /// A JSON payload in which {Column} is filled in as text from each row
     #[arg(long, value_name = "FILE")]
     template: Option<PathBuf>,
+    /// Find where this site or folder ranks, as in example.com or '{tag.domain}', within 10 pages unless --pages says otherwise
+    #[arg(long, value_name = "SITE", value_parser = Until::rank, conflicts_with = "until")]
+    rank: Option<Until>,
     /// Buy up to this many pages for each task
     #[arg(long, value_name = "N", value_parser = parse_pages)]
     pages: Option<u32>,
@@ -108,9 +111,10 @@ struct ReadingFlags {
 
 impl ReadingFlags {
     fn reading(self) -> Result<Reading, String> {
-        let Self { endpoint, map, set, vary, sheet, template, pages, until, then, with, each, limit } = self;
+        let Self { endpoint, map, set, vary, sheet, template, rank, pages, until, then, with, each, limit } =
+            self;
         let then = then.map(|then| Reading::follow_up(&then, &with, each.as_deref(), limit.as_deref()));
-        let asked = Asked { pages, until, then: then.transpose()? };
+        let asked = Asked { pages, until: until.or(rank), then: then.transpose()? };
         Ok(Reading { endpoint, map, set, vary, sheet, template: template.map(Template::File), asked })
     }
 }
@@ -121,6 +125,10 @@ impl JobFlags {
         let file = TaskFile::read(&self.file, settings, &self.reading.clone().reading().map_err(bad_input)?)?;
         file.notes().iter().for_each(note);
         Ok(file)
+    }
+
+    pub fn is_a_rank_check(&self) -> bool {
+        self.reading.rank.is_some()
     }
 
     /// What a job with no `--job` is named after.

@@ -2,7 +2,7 @@
 
 use creditfleet_core::Credits;
 use creditfleet_core::allowance;
-use creditfleet_core::chain::{Chain, Link, Sequel, Stopped, is_unset};
+use creditfleet_core::chain::{Chain, Doubt, Link, Sequel, Stopped, is_unset};
 use creditfleet_core::inbox::{Answering, Arrival};
 use creditfleet_core::quote::Guide;
 use creditfleet_core::reuse::Reuse;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::scripts::{unpacked, unreadable};
 use crate::stream::RawEntry;
-use crate::wire::{micros, packed, sent};
+use crate::wire::{OrFalse, micros, packed, sent};
 use crate::{Error, Result};
 
 const WHAT: &str = "a task";
@@ -59,7 +59,10 @@ struct Written<'a> {
 
 sent! {
     Waits { after: u64, every: u64, give_up: u64 }
-    SentStep { stopped: &'static str, found_at: u64, found: String, sequels: Vec<SentSequel> }
+    SentStep {
+        stopped: &'static str, found_at: u64, found: String, unread: OrFalse<u64>, is_empty: bool, unreadable: String,
+        sequels: Vec<SentSequel>,
+    }
     SentSequel {
         id: String, endpoint: String, payload: String, chain: String, parent: String, page: u32, items_before: u64,
         later: i64,
@@ -194,9 +197,9 @@ impl Guided {
     }
 
     /// What its answer leads to, as lua/modules/chains.lua takes it.
-    pub fn step(&self, body: &str) -> Option<SentStep> {
+    pub fn step(&self, body: &str, is_whole: bool) -> Option<SentStep> {
         let Self { id, endpoint, payload, guide, .. } = self;
-        let step = Link { id, endpoint, payload, chain: self.chain.as_ref()?, guide }.step(body);
+        let step = Link { id, endpoint, payload, chain: self.chain.as_ref()?, guide }.step(body, is_whole);
         let sent = |Sequel { id, endpoint, payload, chain, most }| SentSequel {
             id,
             endpoint,
@@ -212,6 +215,11 @@ impl Guided {
             Some(Stopped::Found { at, value }) => (at, value),
             _ => Default::default(),
         };
-        Some(SentStep { stopped, found_at, found, sequels: step.sequels.into_iter().map(sent).collect() })
+        let (is_empty, unreadable) = match step.doubt {
+            Some(Doubt::Unreadable(why)) => (false, why),
+            doubt => (doubt.is_some(), String::new()),
+        };
+        let (unread, sequels) = (OrFalse(step.unread), step.sequels.into_iter().map(sent).collect());
+        Some(SentStep { stopped, found_at, found, unread, is_empty, unreadable, sequels })
     }
 }

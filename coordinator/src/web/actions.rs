@@ -131,7 +131,7 @@ async fn download(State(site): State<Arc<Served>>, Query(asked): Query<Asked>) -
     let format = FileFormat::of_path(Path::new(&asked.file)).map_err(Error::BadInput)?;
     let download = Download {
         ledger: site.ledger.clone(),
-        catalog: settings(&site)?.catalog.clone(),
+        settings: Settings::clone(&*settings(&site)?),
         job: asked.job,
         writing: Writing { format, ranks: asked.ranks, ..Writing::default() },
         reader: None,

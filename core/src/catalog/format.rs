@@ -9,6 +9,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::collect::Collect;
+use super::hits::Hits;
 use super::paging::Paging;
 use super::path::{Name, Path};
 use super::per::Multiplier;
@@ -46,6 +47,8 @@ struct Details<B> {
     requires: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     paging: Option<Paging>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hits: Option<Hits>,
     #[serde(skip_serializing_if = "Option::is_none")]
     collect: Option<Collect>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -142,13 +145,26 @@ impl Entry {
                     reuse,
                     requires,
                     paging,
+                    hits,
                     collect,
                     usage,
                 } = *details;
                 let path = path.map_or_else(|| name.into(), |path| path.0);
                 let batch = batch.map(|batch| batch.complete(&path));
                 let (price, pricing) = (price.unwrap_or_default(), Pricing { cases, extras, per });
-                Endpoint { path, price, batch, pricing, fields, reuse, requires, paging, collect, usage }
+                Endpoint {
+                    path,
+                    price,
+                    batch,
+                    pricing,
+                    fields,
+                    reuse,
+                    requires,
+                    paging,
+                    hits,
+                    collect,
+                    usage,
+                }
             }
         }
     }
@@ -164,6 +180,7 @@ fn flat(name: &str, price: Credits) -> Endpoint {
         reuse: None,
         requires: Vec::new(),
         paging: None,
+        hits: None,
         collect: None,
         usage: None,
     }
@@ -228,8 +245,19 @@ impl Serialize for Catalog {
                 map.serialize_entry(name, &endpoint.price)?;
                 continue;
             }
-            let Endpoint { path, price, batch, pricing, fields, reuse, requires, paging, collect, usage } =
-                endpoint.clone();
+            let Endpoint {
+                path,
+                price,
+                batch,
+                pricing,
+                fields,
+                reuse,
+                requires,
+                paging,
+                hits,
+                collect,
+                usage,
+            } = endpoint.clone();
             let (path, Pricing { cases, extras, per }) = ((path != name).then_some(Path(path)), pricing);
             let price = (usage.is_none() || price > Credits::ZERO).then_some(price);
             let details = Details {
@@ -243,6 +271,7 @@ impl Serialize for Catalog {
                 reuse,
                 requires,
                 paging,
+                hits,
                 collect,
                 usage,
             };

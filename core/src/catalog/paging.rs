@@ -1,8 +1,12 @@
 //! How an endpoint pages.
 
+use std::num::NonZeroU32;
+
 use serde::{Deserialize, Serialize};
 
+use crate::chain::MAX_PAGES;
 use crate::json::{self, Pointer};
+use crate::suggest::excerpt;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(try_from = "Written", into = "Written")]
@@ -11,6 +15,8 @@ pub struct Paging {
     pub field: String,
     pub items: Pointer,
     pub turn: Turn,
+    /// The payload's field that sets the size of a page, where `field` is an offset.
+    pub size: Option<String>,
 }
 
 /// Where the next page's value of the field comes from.
@@ -22,6 +28,15 @@ pub enum Turn {
         step: u64,
     },
     Cursor(Pointer),
+    /// There is no next page: the field asks for so many items, in one call.
+    Depth(Depth),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Depth {
+    per_page: NonZeroU32,
+    most: u32,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -34,32 +49,38 @@ struct Written {
     #[serde(skip_serializing_if = "Option::is_none")]
     step: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    size: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     cursor: Option<Pointer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    depth: Option<Depth>,
 }
 
 impl TryFrom<Written> for Paging {
     type Error = &'static str;
 
-    fn try_from(Written { field, items, first, step, cursor }: Written) -> Result<Self, Self::Error> {
-        let turn = match (cursor, first, step) {
-            (Some(cursor), None, None) => Turn::Cursor(cursor),
-            (Some(_), ..) => {
-                return Err("paging goes by `cursor`, or by `first` and `step`; take one of them out");
+    fn try_from(written: Written) -> Result<Self, Self::Error> {
+        let Written { field, items, first, step, size, cursor, depth } = written;
+        let turn = match (cursor, depth, first.or(step).is_some() || size.is_some()) {
+            (Some(cursor), None, false) => Turn::Cursor(cursor),
+            (None, Some(depth), false) => Turn::Depth(depth),
+            (None, None, _) if step == Some(0) => return Err("paging's `step` must be at least 1"),
+            (None, None, _) => Turn::Count { first: first.unwrap_or(1), step: step.unwrap_or(1) },
+            _ => {
+                return Err("paging goes by `cursor`, by `depth`, or by `first` and `step`; keep one of them");
             }
-            (None, _, Some(0)) => return Err("paging's `step` must be at least 1"),
-            (None, ..) => Turn::Count { first: first.unwrap_or(1), step: step.unwrap_or(1) },
         };
-        Ok(Self { field, items, turn })
+        Ok(Self { field, items, turn, size })
     }
 }
 
 impl From<Paging> for Written {
-    fn from(Paging { field, items, turn }: Paging) -> Self {
+    fn from(Paging { field, items, turn, size }: Paging) -> Self {
+        let bare = Self { field, items, size, first: None, step: None, cursor: None, depth: None };
         match turn {
-            Turn::Count { first, step } => {
-                Self { field, items, first: Some(first), step: Some(step), cursor: None }
-            }
-            Turn::Cursor(cursor) => Self { field, items, first: None, step: None, cursor: Some(cursor) },
+            Turn::Count { first, step } => Self { first: Some(first), step: Some(step), ..bare },
+            Turn::Cursor(cursor) => Self { cursor: Some(cursor), ..bare },
+            Turn::Depth(depth) => Self { depth: Some(depth), ..bare },
         }
     }
 }
@@ -68,7 +89,7 @@ impl Paging {
     /// Refuses a payload from which no later page could be counted.
     pub fn check(&self, payload: &str) -> Result<(), String> {
         match self.turn {
-            Turn::Count { .. } if self.next_value(payload, "").is_none() => Err(format!(
+            Turn::Count { .. } if self.next_value(payload, "", 0).is_none() => Err(format!(
                 "`{}` in the payload must be a whole number, since the pages go on from it",
                 self.field
             )),
@@ -76,17 +97,79 @@ impl Paging {
         }
     }
 
-    /// The field's value on the page after this one, as JSON.
-    pub fn next_value(&self, payload: &str, body: &str) -> Option<String> {
-        match (&self.turn, json::member(payload, &self.field).filter(|value| *value != "null")) {
-            (Turn::Cursor(at), _) => {
-                at.find(body).filter(|cursor| !matches!(*cursor, r#""""# | "false")).map(Into::into)
+    /// Refuses a payload that begins at a later page.
+    pub fn check_first(&self, payload: &str) -> Result<(), String> {
+        match (&self.turn, given(payload, &self.field)) {
+            (Turn::Depth(_), _) | (_, None | Some(r#""""#)) => Ok(()),
+            (Turn::Count { first, .. }, Some(value)) if number(value) == Some(*first) => Ok(()),
+            (_, Some(value)) => Err(format!(
+                "`{}` is {} in the payload, so the hits on the pages before it could not be counted; leave it out",
+                self.field,
+                excerpt(value)
+            )),
+        }
+    }
+
+    /// Has the payload ask for all its pages at once, and says how many those are. A depth that it has stands, unless
+    /// `pages` says otherwise.
+    pub fn deepen(
+        &self,
+        depth: Depth,
+        payload: &mut String,
+        pages: Option<u32>,
+        usual: u32,
+    ) -> Result<u32, String> {
+        let (field, per_page, most) = (&self.field, depth.per_page.get(), depth.most);
+        let own = given(payload, field).and_then(number).map(|items| items.div_ceil(per_page.into()));
+        match (own.map(|own| own.clamp(1, MAX_PAGES.into()) as u32), pages) {
+            (Some(own), Some(pages)) if own != pages => Err(format!(
+                "`{field}` in the payload asks for {own} pages, and `pages` for {pages}; keep one"
+            )),
+            (Some(own), _) => Ok(own),
+            (None, Some(pages)) if pages.saturating_mul(per_page) > most => {
+                Err(format!("this endpoint gives at most {} pages; ask for fewer", most / per_page))
             }
-            (Turn::Count { first, step }, None) => Some(first.checked_add(*step)?.to_string()),
-            (Turn::Count { step, .. }, Some(value)) => {
-                let next = json::unquote(value).trim().parse::<u64>().ok()?.checked_add(*step)?.to_string();
-                Some(if value.starts_with('"') { json::quoted(&next) } else { next })
+            (None, _) => {
+                let items = pages.unwrap_or(usual).saturating_mul(per_page).min(most);
+                *payload = json::with_member(payload, field, Some(&items.to_string()));
+                Ok(items.div_ceil(per_page).max(1))
             }
         }
     }
+
+    /// The field's value on the page after this one, which had `count` items, as JSON.
+    pub fn next_value(&self, payload: &str, body: &str, count: u64) -> Option<String> {
+        match (&self.turn, given(payload, &self.field)) {
+            (Turn::Depth(_), _) => None,
+            (Turn::Cursor(at), _) => {
+                at.find(body).filter(|cursor| !matches!(*cursor, r#""""# | "false")).map(Into::into)
+            }
+            (&Turn::Count { first, step }, value) => {
+                let step = self.stride(payload, step, count);
+                let next = value.map_or(Some(first), number)?.checked_add(step)?.to_string();
+                Some(if value.is_some_and(|value| value.starts_with('"')) {
+                    json::quoted(&next)
+                } else {
+                    next
+                })
+            }
+        }
+    }
+
+    /// The size that the payload asks for, unless the page shows that the search engine has kept to its usual one.
+    fn stride(&self, payload: &str, usual: u64, count: u64) -> u64 {
+        let asked =
+            self.size.as_ref().and_then(|size| number(given(payload, size)?)).filter(|&asked| asked > 0);
+        let is_ignored =
+            |asked: &u64| count < usual + usual / 2 && count.abs_diff(usual) < count.abs_diff(*asked);
+        asked.filter(|asked| !is_ignored(asked)).unwrap_or(usual)
+    }
+}
+
+fn given<'a>(payload: &'a str, field: &str) -> Option<&'a str> {
+    json::member(payload, field).filter(|value| *value != "null")
+}
+
+fn number(json: &str) -> Option<u64> {
+    json::unquote(json).trim().parse().ok()
 }

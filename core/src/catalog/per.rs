@@ -7,7 +7,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use super::price::{amount, field};
+use super::when::{amount, field};
 
 /// Stands in for the size of a call where the catalog has no `default`.
 const USUAL_UNITS: u32 = 1000;

@@ -1,10 +1,10 @@
 //! What an answer leads to: the next page or the reason for none, and the children.
 
-use sha2::{Digest, Sha256};
-
-use super::{Chain, Then};
+use super::page::{Page, Search};
+use super::{Chain, Then, hash};
 use crate::Credits;
-use crate::catalog::paging::{Paging, Turn};
+use crate::catalog::hits::Hits;
+use crate::catalog::paging::Turn;
 use crate::json::{self, Pointer};
 use crate::quote::Guide;
 use crate::suggest::excerpt;
@@ -12,7 +12,6 @@ use crate::task::MAX_PAYLOAD_BYTES;
 
 /// How much of the first task's id begins those of the tasks that it leads to.
 const STEM_BYTES: usize = 200;
-const MAX_FOUND_CHARS: usize = 2048;
 
 /// Why a page is its chain's last. The scripts add `budget`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,7 +49,18 @@ pub struct Sequel {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Step {
     pub stopped: Option<Stopped>,
+    /// On the last page of a search: how many hits could not be told, above the one that was found or in all.
+    pub unread: Option<u64>,
+    pub doubt: Option<Doubt>,
     pub sequels: Vec<Sequel>,
+}
+
+/// Why a page does not show that what is sought is missing from it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The step holds only if the page has been seen empty before.
+    Empty,
+    Unreadable(String),
 }
 
 /// One task of a chain.
@@ -64,44 +74,57 @@ pub struct Link<'a> {
 }
 
 impl Link<'_> {
-    /// The same answer always gives the same step, ids included.
-    pub fn step(&self, body: &str) -> Step {
-        let mut step = Step::default();
-        if let Some(paging) = &self.guide.paging {
-            let items = paging.items.items(body);
-            let seen = hash(&items);
+    /// The same answer always gives the same step, ids included. `is_whole` unless the profile knows it to be flawed.
+    pub fn step(&self, body: &str, is_whole: bool) -> Step {
+        let (mut step, chain) = (Step::default(), self.chain);
+        if chain.pages > 0 {
+            let page = match self.page(body, is_whole) {
+                Ok(page) => page,
+                Err(why) => {
+                    let why = format!("Page {} cannot be read: {why}.", chain.page);
+                    return Step { doubt: Some(Doubt::Unreadable(why)), ..step };
+                }
+            };
+            let seeks = chain.until.is_some();
             // Such a page has been looked at, and followed up, already.
-            if seen == self.chain.last_items {
-                return Step { stopped: Some(Stopped::End), ..step };
+            if page.hash == chain.last_items {
+                return Step { stopped: Some(Stopped::End), unread: seeks.then_some(chain.unread), ..step };
             }
-            match self.next_page(paging, body, &items, seen) {
+            step.doubt = (seeks && page.count == 0).then_some(Doubt::Empty);
+            match self.next_page(body, &page) {
                 Ok(page) => step.sequels.push(page),
-                Err(stopped) => step.stopped = Some(stopped),
+                Err(stopped) => {
+                    (step.stopped, step.unread) =
+                        (Some(stopped), seeks.then_some(chain.unread + page.unread));
+                }
             }
         }
-        if let (Some(then), Some(each)) = (&self.chain.then, &self.guide.each) {
+        if let (Some(then), Some(each)) = (&chain.then, &self.guide.each) {
             step.sequels.extend(self.children(then, each, body));
         }
         step
     }
 
-    fn next_page(
-        &self,
-        paging: &Paging,
-        body: &str,
-        items: &[&str],
-        last_items: u64,
-    ) -> Result<Sequel, Stopped> {
-        let chain = self.chain;
-        let found = |(item, at): (&&str, u64)| {
-            let value = chain.until.as_ref()?.found_in(item)?.chars().take(MAX_FOUND_CHARS).collect();
-            Some(Stopped::Found { at, value })
-        };
-        if let Some(found) = items.iter().zip(chain.items_before + 1..).find_map(found) {
-            return Err(found);
+    fn page(&self, body: &str, is_whole: bool) -> Result<Page, String> {
+        let (paging, hits) = (self.guide.paging.as_ref(), self.guide.hits.as_ref());
+        match &self.chain.until {
+            Some(until) => {
+                Search { until, hits: hits.unwrap_or(&Hits::default()), paging }.read(body, is_whole)
+            }
+            None => Ok(Page::of_items(&paging.map(|paging| paging.items.items(body)).unwrap_or_default())),
         }
-        let value =
-            paging.next_value(self.payload, body).filter(|_| !items.is_empty()).ok_or(Stopped::End)?;
+    }
+
+    fn next_page(&self, body: &str, page: &Page) -> Result<Sequel, Stopped> {
+        let chain = self.chain;
+        if let Some((at, value)) = page.found.clone() {
+            return Err(Stopped::Found { at: chain.items_before + at, value });
+        } else if page.count == 0 {
+            return Err(Stopped::End);
+        }
+        let paging = self.guide.paging.as_ref().filter(|paging| !matches!(paging.turn, Turn::Depth(_)));
+        let paging = paging.ok_or(Stopped::Pages)?;
+        let value = paging.next_value(self.payload, body, page.count).ok_or(Stopped::End)?;
         let mut cursors = chain.cursors.clone();
         if let Turn::Cursor(_) = paging.turn {
             cursors.extend(json::member(self.payload, &paging.field).map(|own| hash(&[&json::unquote(own)])));
@@ -115,8 +138,9 @@ impl Link<'_> {
         let next = Chain {
             page: chain.page + 1,
             parent: chain.parent.clone().or_else(|| Some(self.id.into())),
-            items_before: chain.items_before + items.len() as u64,
-            last_items,
+            items_before: chain.items_before + page.count,
+            unread: chain.unread + page.unread,
+            last_items: page.hash,
             cursors,
             ..chain.clone()
         };
@@ -156,10 +180,4 @@ impl Link<'_> {
         let fault = fault.map(|cause| format!("It was to follow {}, but {cause}.", excerpt(self.id)));
         Sequel { id, endpoint: endpoint.into(), payload, chain: Chain { fault, ..chain }, most }
     }
-}
-
-fn hash(texts: &[&str]) -> u64 {
-    let hash =
-        texts.iter().fold(Sha256::new(), |hash, text| hash.chain_update(text).chain_update([0])).finalize();
-    u64::from_be_bytes(std::array::from_fn(|index| hash[index]))
 }

@@ -22,8 +22,10 @@ impl Task {
     fn new(endpoint: &str, payload: &str, [pages, until, then]: [&str; 3]) -> Result<Self, String> {
         let [pages, until, then] = [pages, until, then].map(|text| (!text.is_empty()).then_some(text));
         let tags = r#"{"domain":"https://www.Example.com/","odd":"{tag.domain}"}"#;
-        let chain = Asked::parse(pages, until, then)?.begin(payload, Some(tags))?.unwrap();
-        let task = Self { id: "t".into(), endpoint: endpoint.into(), payload: payload.into(), chain };
+        let (catalog, mut payload) = (Catalog::parse(CATALOG).unwrap(), payload.to_owned());
+        let asked = Asked::parse([pages, until, None, then])?;
+        let chain = asked.begin(catalog.find(endpoint)?, &mut payload, Some(tags))?.unwrap();
+        let task = Self { id: "t".into(), endpoint: endpoint.into(), payload, chain };
         task.quote().map(|_| task)
     }
 
@@ -34,7 +36,7 @@ impl Task {
 
     fn answer(&self, body: &str) -> (Option<Stopped>, Vec<Self>) {
         let (Self { id, endpoint, payload, chain }, quote) = (self, self.quote().unwrap());
-        let step = Link { id, endpoint, payload, chain, guide: &quote.guide.unwrap() }.step(body);
+        let step = Link { id, endpoint, payload, chain, guide: &quote.guide.unwrap() }.step(body, true);
         assert!(step.sequels.iter().map(|sequel| sequel.most).sum::<Option<Credits>>() <= quote.later);
         let task = |Sequel { id, endpoint, payload, chain, .. }| Self { id, endpoint, payload, chain };
         (step.stopped, step.sequels.into_iter().map(task).collect())
@@ -84,7 +86,7 @@ fn each_operator_finds_what_it_should() {
     ] {
         let (stopped, _) =
             Task::new("search", r#"{"q":"TEA"}"#, ["", until, ""]).unwrap().answer(&page(&[link], ""));
-        assert_eq!(stopped.unwrap().as_str() == "found", is_found, "{until}");
+        assert_eq!(matches!(stopped, Some(Stopped::Found { .. })), is_found, "{until}");
     }
 }
 

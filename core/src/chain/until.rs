@@ -1,65 +1,80 @@
-//! The item at which a chain's pages stop: `POINTER OP VALUE`.
+//! The item at which a chain's pages stop: `POINTER OP VALUE`, or the site of a rank check.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use url::Url;
 
+use super::site::Site;
 use crate::json::{self, Pointer};
 use crate::suggest::{self, excerpt};
 use crate::yaml;
 
 const MAX_BYTES: usize = 2048;
+/// How a rank check begins where it is stored.
+const RANK: &str = "rank ";
 const OPERATORS: [(&str, Operator); 3] =
     [("is", Operator::Is), ("contains", Operator::Contains), ("host", Operator::Host)];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Until {
-    at: Pointer,
-    operator: Operator,
-    value: String,
+    /// Unset, it is the link that the catalog's `hits` name.
+    pub(super) at: Option<Pointer>,
+    pub(super) operator: Operator,
+    pub(super) value: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Operator {
+pub(super) enum Operator {
     Is,
     Contains,
     Host,
 }
 
 impl Until {
+    /// The first hit on a site.
+    pub fn rank(site: &str) -> Result<Self, String> {
+        if site.len() > MAX_BYTES {
+            return Err(format!("rank `{}` is over {MAX_BYTES} bytes long", excerpt(site)));
+        } else if !site.contains('{') {
+            Site::parse(site).map_err(|cause| format!("rank: {cause}"))?;
+        }
+        Ok(Self { at: None, operator: Operator::Host, value: site.trim().into() })
+    }
+
+    pub fn one_of(until: Option<Self>, rank: Option<Self>) -> Result<Option<Self>, String> {
+        match (until, rank) {
+            (Some(_), Some(_)) => Err("`rank` stands for an `until` of its own; keep one of the two".into()),
+            (until, rank) => Ok(until.or(rank)),
+        }
+    }
+
+    pub fn is_a_rank(&self) -> bool {
+        self.at.is_none()
+    }
+
+    /// The option that asked for it.
+    fn name(&self) -> &'static str {
+        if self.is_a_rank() { "rank" } else { "until" }
+    }
+
     /// With `{tag.NAME}` and `{payload.NAME}` filled in for one task.
     pub(super) fn filled(self, payload: &str, tags: Option<&str>) -> Result<Self, String> {
         let (mut value, mut rest) = (String::new(), self.value.as_str());
         while let Some((before, (name, after))) =
             rest.split_once('{').and_then(|(before, after)| Some((before, after.split_once('}')?)))
         {
-            value.extend([before, &look_up(name, payload, tags.unwrap_or("{}"))?]);
+            value.extend([before, &look_up(self.name(), name, payload, tags.unwrap_or("{}"))?]);
             rest = after;
         }
         value += rest;
         let value = match self.operator {
-            Operator::Host => domain(&value).ok_or_else(|| {
-                format!("until: `{}` is not a domain; write it like example.com", excerpt(&value))
-            })?,
+            Operator::Host => {
+                Site::parse(&value).map_err(|cause| format!("{}: {cause}", self.name()))?.to_string()
+            }
             _ => value.trim().to_lowercase(),
         };
         Ok(Self { value, ..self })
-    }
-
-    /// What the item has at the pointer, if that is what is sought. `self` has been filled in.
-    pub(super) fn found_in(&self, item: &str) -> Option<String> {
-        let text = json::unquote(self.at.find(item)?);
-        let is_below = |host: String| {
-            host.strip_suffix(&self.value).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
-        };
-        let holds = match self.operator {
-            Operator::Is => text.trim().to_lowercase() == self.value,
-            Operator::Contains => text.to_lowercase().contains(&self.value),
-            Operator::Host => host(&text).is_some_and(is_below),
-        };
-        holds.then(|| text.into())
     }
 
     fn read(text: &str) -> Result<Self, String> {
@@ -71,17 +86,17 @@ impl Until {
         };
         let known = OPERATORS.iter().find(|(name, _)| name.eq_ignore_ascii_case(&operator));
         let unknown = || suggest::unknown("operator", &operator, OPERATORS.map(|(name, _)| name));
-        Ok(Self { at: at.parse()?, operator: known.ok_or_else(unknown)?.1, value })
+        Ok(Self { at: Some(at.parse()?), operator: known.ok_or_else(unknown)?.1, value })
     }
 }
 
-fn look_up(name: &str, payload: &str, tags: &str) -> Result<String, String> {
+fn look_up(option: &str, name: &str, payload: &str, tags: &str) -> Result<String, String> {
     let (kind, object, member) = match name.split_once('.') {
         Some(("tag", member)) => ("tag", tags, member),
         Some(("payload", member)) => ("payload field", payload, member),
         _ => {
             return Err(format!(
-                "until: `{{{}}}` is neither {{tag.NAME}} nor {{payload.NAME}}",
+                "{option}: `{{{}}}` is neither {{tag.NAME}} nor {{payload.NAME}}",
                 excerpt(name)
             ));
         }
@@ -89,27 +104,10 @@ fn look_up(name: &str, payload: &str, tags: &str) -> Result<String, String> {
     let value = json::member(object, member).filter(|value| *value != "null").map(json::unquote);
     value.filter(|value| !value.trim().is_empty()).map(Into::into).ok_or_else(|| {
         format!(
-            "until needs the {kind} `{}`, which this task lacks; add it, or change `until`",
+            "{option} needs the {kind} `{}`, which this task lacks; add it, or change `{option}`",
             excerpt(member)
         )
     })
-}
-
-/// Of a URL, with or without its scheme.
-fn host(text: &str) -> Option<String> {
-    let text = text.trim();
-    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?', '.']));
-    let url = match text.strip_prefix("//") {
-        _ if has_scheme => Url::parse(text),
-        None if text.starts_with('/') => return None,
-        rest => Url::parse(&format!("https://{}", rest.unwrap_or(text))),
-    };
-    Some(url.ok()?.host_str()?.trim_end_matches('.').to_lowercase())
-}
-
-fn domain(typed: &str) -> Option<String> {
-    let host = host(typed.trim().trim_start_matches("sc-domain:").trim_start_matches(['*', '.']))?;
-    Some(host.strip_prefix("www.").unwrap_or(&host).to_owned()).filter(|domain| domain.contains('.'))
 }
 
 impl FromStr for Until {
@@ -128,7 +126,10 @@ impl FromStr for Until {
 impl fmt::Display for Until {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (operator, _) = OPERATORS[self.operator as usize];
-        write!(f, "{} {operator} {}", self.at, self.value)
+        match &self.at {
+            Some(at) => write!(f, "{at} {operator} {}", self.value),
+            None => write!(f, "{RANK}{}", self.value),
+        }
     }
 }
 
@@ -140,6 +141,8 @@ impl Serialize for Until {
 
 impl<'de> Deserialize<'de> for Until {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        yaml::from_text(deserializer, Self::read)
+        yaml::from_text(deserializer, |text| {
+            text.strip_prefix(RANK).map_or_else(|| Self::read(text), Self::rank)
+        })
     }
 }

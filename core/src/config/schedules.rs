@@ -15,7 +15,7 @@ use self::lists::{FollowUp, Names, Pairs, Variants};
 use super::values::{self, credits, duration};
 use super::written::{Value, read, section};
 use super::{Extras, FileFormat, Reading, Template, Writing};
-use crate::chain::{Asked, parse_pages};
+use crate::chain::{Asked, Until, parse_pages};
 use crate::schedule::{Output, Schedule, ScheduleExtras};
 use crate::task::check_name;
 
@@ -24,7 +24,7 @@ const MAX_STEM_BYTES: usize = 200;
 
 section!(Entry {
     name, cron, timezone, file, endpoint, job, series, policy, deadline, max_credits, reuse, dry_run, sheet, template,
-    pages, until, each, limit, output, rows, ranks;
+    pages, until, rank, each, limit, output, rows, ranks;
     map: Pairs, set: Pairs, vary: Variants, then: FollowUp, with: Pairs, columns: Names
 });
 
@@ -163,9 +163,11 @@ impl Named {
             Some(FollowUp::Whole(then)) => Some(serde_json::Value::from(then.clone()).to_string().parse()),
             None => None,
         };
+        let until = self.read("until", &entry.until, str::parse)?;
+        let rank = self.read("rank", &entry.rank, Until::rank)?;
         Ok(Asked {
             pages: self.read("pages", &entry.pages, parse_pages)?,
-            until: self.read("until", &entry.until, str::parse)?,
+            until: Until::one_of(until, rank).map_err(|cause| self.fault(cause))?,
             then: then.transpose().map_err(|cause| self.fault(cause))?,
         })
     }
@@ -179,9 +181,10 @@ impl Named {
             ranks: self.read("ranks", &entry.ranks, values::switch)?.unwrap_or_default(),
         };
         writing.check().map_err(|cause| self.fault(cause))?;
+        let shown = writing.clone().of_a_rank_job(entry.rank.is_some());
         let check = |name: &str| match Path::new(name) == input {
             true => Err("it names the task file itself, which would be overwritten".into()),
-            false => Output::new(name, writing.clone()),
+            false => Output::new(name, shown.clone()),
         };
         match self.read("output", &entry.output, check)? {
             None if writing != Writing::default() => {

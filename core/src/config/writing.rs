@@ -62,6 +62,11 @@ impl Writing {
         }
     }
 
+    /// `rank` stands for `ranks` too, unless `rows` asks for something else.
+    pub fn of_a_rank_job(self, is_one: bool) -> Self {
+        Self { ranks: self.ranks || is_one && self.rows.is_none(), ..self }
+    }
+
     pub fn needs_bodies(&self) -> bool {
         !self.ranks
     }

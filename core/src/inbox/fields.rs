@@ -5,6 +5,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 
 use super::{Content, JobOptions, parse_deadline, replayed_job};
+use crate::catalog::Catalog;
 use crate::chain::{Asked, Chain};
 use crate::suggest::{self, excerpt};
 use crate::task::{self, Priority, Task};
@@ -20,6 +21,7 @@ const TASK_FIELDS: &[&str] = &[
     "job_reuse",
     "pages",
     "until",
+    "rank",
     "then",
     "chain",
 ];
@@ -95,15 +97,17 @@ impl<'a> Fields<'a> {
     }
 
     /// `chain` has one that has been begun already, as a replay sends it.
-    pub fn chain(self, task: &Task) -> Result<Option<Chain>, String> {
+    pub fn chain(self, task: &mut Task, catalog: &Catalog) -> Result<Option<Chain>, String> {
         if let Some(json) = self.text("chain")? {
             return Chain::from_json(json).map(Some);
         }
-        match (self.text("pages")?, self.text("until")?, self.text("then")?) {
-            (None, None, None) => Ok(None),
-            (pages, until, then) => {
-                Asked::parse(pages, until, then)?.begin(&task.payload, task.tags.as_deref())
-            }
+        match [self.text("pages")?, self.text("until")?, self.text("rank")?, self.text("then")?] {
+            [None, None, None, None] => Ok(None),
+            asked => Asked::parse(asked)?.begin(
+                catalog.find(&task.endpoint)?,
+                &mut task.payload,
+                task.tags.as_deref(),
+            ),
         }
     }
 

@@ -8,7 +8,6 @@ use super::format::{BalanceCall, ReplyShape};
 use super::headers::moment;
 use super::place::Source;
 use super::scrub::Scrubber;
-use super::text::decode;
 use crate::Credits;
 use crate::reply::{Balance, Outcome};
 
@@ -40,7 +39,7 @@ impl BalanceReader {
         body: &[u8],
         scrubber: &Scrubber,
     ) -> Result<Balance, BalanceError> {
-        let text = decode(body);
+        let text = crate::json::readable(body);
         let reading = self.classifier.read(response, &text);
         let (outcome, rule) = reading.outcome();
         let number = |at: &Source| reading.value(at)?.trim().parse().ok().filter(|n: &f64| n.is_finite());

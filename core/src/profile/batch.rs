@@ -10,7 +10,6 @@ use super::format::Matching;
 use super::pick::Picker;
 use super::place::Pointer;
 use super::scrub::Scrubber;
-use super::text::decode;
 use super::{Profile, Response};
 use crate::json::quoted;
 use crate::reply::{Answer, Item, Outcome};
@@ -64,7 +63,7 @@ impl BatchReader {
         payloads: &[Bytes],
         scrubber: &Scrubber,
     ) -> Answer {
-        let text = decode(body);
+        let text = crate::json::readable(body);
         let mut answers = Some(text.trim_start());
         // A bare array has no status of its own for the rules to read.
         if !(response.is_ok() && self.items.is_none() && answers.is_some_and(|all| all.starts_with('['))) {
@@ -88,6 +87,7 @@ impl BatchReader {
                 request_id: None,
                 detail: format!("the reply to a batch of {} {fault}", payloads.len()),
                 body: scrubber.data(body.clone()),
+                is_flawed: false,
             }),
         }
     }

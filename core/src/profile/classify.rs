@@ -33,7 +33,7 @@ pub(super) struct Reading<'a> {
 impl Classifier {
     /// `also` are further places that a reading will be asked for.
     pub fn new<'a>(shape: &'a ReplyShape, also: impl IntoIterator<Item = &'a Pointer>) -> Self {
-        let places = shape.rules.iter().filter_map(|rule| rule.at.as_ref());
+        let places = shape.rules.iter().flat_map(|rule| rule.at.iter().chain(&rule.lacks));
         let places = places.chain(&shape.charge).chain(&shape.request_id).chain(&shape.error);
         Self { picker: Picker::new(places.filter_map(Source::pointer).chain(also)), shape: shape.clone() }
     }
@@ -56,8 +56,9 @@ impl<'a> Reading<'a> {
         let status = self.response.status;
         // A rule that goes by the status alone was written for the provider's own replies.
         let applies = |rule: &Rule| !self.is_redirect() && (rule.at.is_some() || !self.is_a_firewalls());
-        let rule = self.shape.rules.iter().find(|rule| applies(rule) && self.holds(rule));
-        let outcome = match rule.map(|rule| rule.outcome) {
+        let rule =
+            self.shape.rules.iter().find(|rule| rule.outcome.is_some() && applies(rule) && self.holds(rule));
+        let outcome = match rule.and_then(|rule| rule.outcome) {
             Some(Verdict::Success) => Outcome::Success,
             Some(Verdict::Throttled) => Outcome::Throttled,
             Some(Verdict::Transient | Verdict::Pending) => Outcome::Transient,
@@ -82,7 +83,7 @@ impl<'a> Reading<'a> {
     }
 
     pub fn is_pending(&self) -> bool {
-        self.outcome().1.is_some_and(|rule| rule.outcome == Verdict::Pending)
+        self.outcome().1.is_some_and(|rule| rule.outcome == Some(Verdict::Pending))
     }
 
     pub fn item(&self, body: Bytes, scrubber: &Scrubber) -> Item {
@@ -92,12 +93,13 @@ impl<'a> Reading<'a> {
             outcome,
             charge: self.charge(outcome, rule.and_then(|rule| rule.billed)),
             request_id: request_id.map(|id| scrubber.data_text(&id).replace(char::is_control, " ")),
-            detail: match rule.map(|rule| rule.outcome) {
+            detail: match rule.and_then(|rule| rule.outcome) {
                 _ if outcome == Outcome::Success => String::new(),
                 Some(Verdict::Pending) => format!("{PENDING}{}", self.detail(rule, scrubber)),
                 _ => self.detail(rule, scrubber),
             },
             body: scrubber.data(body),
+            is_flawed: self.shape.rules.iter().any(|rule| rule.reuse == Some(false) && self.holds(rule)),
         }
     }
 
@@ -150,6 +152,10 @@ impl<'a> Reading<'a> {
         };
         (rule.http.is_empty() || rule.http.iter().any(|pattern| pattern.covers(status)))
             && rule.at.as_ref().is_none_or(|at| self.value(at).is_some_and(fits))
+            && rule
+                .lacks
+                .iter()
+                .all(|at| self.value(at).is_none_or(|value| matches!(value.trim(), "" | "[]")))
     }
 
     fn first(&self, sources: &[Source]) -> Option<Cow<'a, str>> {

@@ -95,7 +95,12 @@ pub(super) struct Rule {
     pub is: Vec<Pattern>,
     #[serde(default, deserialize_with = "one_or_many")]
     pub contains: Vec<String>,
-    pub outcome: Verdict,
+    /// Holds if none of these has a value other than an empty text or list.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub lacks: Vec<Source>,
+    /// Unset, the rule only keeps successes from being reused.
+    pub outcome: Option<Verdict>,
+    pub reuse: Option<bool>,
     /// Whether such a reply costs anything, where it reports no charge.
     pub billed: Option<bool>,
 }
@@ -257,6 +262,9 @@ fn rule<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Rule, D::Error> {
     let rule = Rule::deserialize(deserializer)?;
     if rule.at.is_none() && !(rule.is.is_empty() && rule.contains.is_empty()) {
         return Err(de::Error::custom("`is` and `contains` need `at`, the place to look"));
+    }
+    if rule.outcome.is_none() && rule.reuse != Some(false) {
+        return Err(de::Error::custom("a rule needs an `outcome`, or `reuse: false`"));
     }
     if !rule.http.iter().all(|pattern| (100..1000).any(|status| pattern.covers(status.into()))) {
         return Err(de::Error::custom("`http` takes statuses such as 404 or 5xx"));

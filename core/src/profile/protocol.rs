@@ -9,7 +9,6 @@ use super::classify::Classifier;
 use super::format::{Key, LimitHeaders, Method};
 use super::request::{Request, Shaper, basic_token};
 use super::scrub::Scrubber;
-use super::text::decode;
 use super::{Profile, headers};
 use crate::reply::{Answer, Balance, Reply};
 
@@ -95,7 +94,7 @@ impl Protocol {
     }
 
     pub fn answer(&self, response: &Response<'_>, body: &Bytes) -> Answer {
-        let text = decode(body);
+        let text = crate::json::readable(body);
         let reading = self.single.read(response, &text);
         // JSON is kept as it was read, so that every later reader can parse it too.
         let is_mended = reading.picked.is_json && !std::ptr::eq(text.as_bytes(), &**body);

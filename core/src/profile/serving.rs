@@ -152,7 +152,7 @@ impl Serving {
             match (&rule.at, rule.outcome, rule.is.first()) {
                 (
                     Some(at @ Source::Body(Pointer(steps))),
-                    Verdict::Success,
+                    Some(Verdict::Success),
                     Some(Pattern::Numbers(codes)),
                 ) => {
                     // An envelope's status is spelt as that of what it holds.

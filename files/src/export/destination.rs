@@ -5,8 +5,7 @@ use std::io::{self, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use creditfleet_core::catalog::Catalog;
-use creditfleet_core::config::Writing;
+use creditfleet_core::config::{Settings, Writing};
 use creditfleet_core::result::FullResult;
 use tempfile::NamedTempFile;
 
@@ -28,11 +27,19 @@ pub struct Finished {
 
 impl Destination {
     /// `-` is standard output.
-    pub fn open(path: &Path, writing: &Writing, catalog: &Catalog) -> Result<Self, Error> {
+    pub fn open(path: &Path, writing: &Writing, settings: &Settings) -> Result<Self, Error> {
         writing.check().map_err(Error)?;
         let opened = open(path).and_then(|(out, draft)| {
             let draft = draft.map(|draft| (draft, path.into()));
-            Ok(Self { writer: ResultWriter::with(out, writing, catalog)?, draft })
+            Ok(Self {
+                writer: ResultWriter::with(
+                    out,
+                    writing,
+                    &settings.catalog,
+                    &settings.config.budget.timezone,
+                )?,
+                draft,
+            })
         });
         opened.map_err(|error| Error(unwritable(path, &error)))
     }

@@ -84,7 +84,7 @@ impl Misses {
                 offer(pointer, self.lists.iter().map(String::as_str))
             )),
             None => self.lacks_pages.then(|| {
-                "no task was run with `pages` and `until`, so `ranks` has no positions to report".into()
+                "no task was run with `rank` or `until`, so `ranks` has no positions to report".into()
             }),
         }
     }

@@ -4,14 +4,15 @@ use creditfleet_core::catalog::Catalog;
 use creditfleet_core::chain::Chain;
 use creditfleet_core::json::{members, quoted, with_member};
 use creditfleet_core::result::Status;
+use jiff::tz::TimeZone;
 
 use super::record::{Source, json_or_string};
 
 /// The columns that stand after the payload and the tags.
-pub const NAMES: [&str; 6] = ["position", "url", "stopped", "pages", "status", "reason"];
+pub const NAMES: [&str; 8] = ["position", "url", "date", "stopped", "pages", "unread", "status", "reason"];
 
 /// `None` for a page that another follows, for a follow-up, and for a success that was not to page.
-pub fn record(source: &Source, catalog: &Catalog) -> Option<Vec<(&'static str, String)>> {
+pub fn record(source: &Source, catalog: &Catalog, zone: &TimeZone) -> Option<Vec<(&'static str, String)>> {
     let Source { result, lineage, .. } = *source;
     let has_data = result.status == Status::Succeeded;
     if has_data && lineage.stopped.is_none() {
@@ -28,11 +29,15 @@ pub fn record(source: &Source, catalog: &Catalog) -> Option<Vec<(&'static str, S
         Some(paging) => with_member(&result.payload, &paging.field, None),
         None => result.payload.clone(),
     };
+    // A first call may be for many pages at once.
+    let pages = if has_data { page } else { parent.map_or(0, |_| page - 1) };
     let values = [
         Some(lineage.found_at.map_or("null".into(), |position| position.to_string())),
         Some(lineage.found.as_deref().map_or("null".into(), quoted)),
+        Some(quoted(&zone.to_datetime(source.fetched_at()).date().to_string())),
         lineage.stopped.as_deref().map(quoted),
-        Some(page.saturating_sub((!has_data).into()).to_string()),
+        Some(pages.to_string()),
+        Some(lineage.unread.unwrap_or(chain.unread).to_string()),
         Some(quoted(result.status.as_str())),
         result.reason.as_deref().map(quoted),
     ];

@@ -30,7 +30,7 @@ const FIELDS: [(&str, bool, Value); 14] = [
 ];
 
 /// What only some results have, in its order.
-pub const FURTHER: [&str; 10] = [
+pub const FURTHER: [&str; 11] = [
     "replay",
     "credits_saved",
     "reused_from",
@@ -40,6 +40,7 @@ pub const FURTHER: [&str; 10] = [
     "stopped",
     "found_at",
     "found",
+    "unread",
     "ticket",
 ];
 
@@ -76,6 +77,11 @@ impl<'a> Source<'a> {
         self.text.as_deref().filter(|_| self.is_json)
     }
 
+    /// When the provider gave the answer, or else when the task ended.
+    pub fn fetched_at(&self) -> jiff::Timestamp {
+        self.reused.map_or(self.result.finished_at, |reused| reused.fetched_at)
+    }
+
     pub fn tags(&self) -> Option<(&'static str, String)> {
         self.result.tags.as_deref().map(|tags| ("tags", json_or_string(tags)))
     }
@@ -95,6 +101,7 @@ impl<'a> Source<'a> {
             lineage.stopped.as_deref().map(quoted),
             lineage.found_at.map(|position| position.to_string()),
             lineage.found.as_deref().map(quoted),
+            lineage.unread.filter(|&unread| unread > 0).map(|unread| unread.to_string()),
             lineage.ticket.as_deref().map(quoted),
         ];
         record.extend(FURTHER.into_iter().zip(further).filter_map(|(name, json)| Some((name, json?))));

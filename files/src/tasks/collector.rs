@@ -135,13 +135,16 @@ impl<'a> Collector<'a> {
             .try_for_each(|number| self.add_one(self.given.apply(draft.clone(), number, self)?))
     }
 
-    fn add_one(&mut self, draft: Draft) -> Result<(), String> {
+    fn add_one(&mut self, mut draft: Draft) -> Result<(), String> {
         let endpoint = self.endpoint(draft.endpoint.as_deref())?;
         let priority: Priority = draft.priority.as_deref().map_or(Ok(Priority::default()), str::parse)?;
         check_payload(&draft.payload)?;
         draft.tags.as_deref().map(parse_tags).transpose()?;
         let chain = match draft.chain {
-            None => draft.asked.or(&self.asked).begin(&draft.payload, draft.tags.as_deref())?,
+            None => {
+                let entry = self.setup.catalog.find(endpoint)?;
+                draft.asked.or(&self.asked).begin(entry, &mut draft.payload, draft.tags.as_deref())?
+            }
             begun => begun,
         };
         let quote = Quote::of(&self.setup.catalog, endpoint, &draft.payload, chain.as_ref())?;

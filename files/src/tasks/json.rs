@@ -12,8 +12,10 @@ use super::collector::{Collector, Draft};
 use crate::error::at_line;
 use crate::text::{self, MAX_TASK_BYTES, TOO_LONG, unreadable};
 
-const FIELDS: [&str; 11] =
-    ["endpoint", "payload", "id", "priority", "tags", "reuse", "pages", "until", "then", "chain", "job"];
+const FIELDS: [&str; 12] = [
+    "endpoint", "payload", "id", "priority", "tags", "reuse", "pages", "until", "rank", "then", "chain",
+    "job",
+];
 
 /// Tells JSON from a list whose first keyword is in `[exact match]` brackets.
 pub fn starts(text: &str) -> bool {
@@ -131,7 +133,7 @@ fn draft(Members(members): Members<String>) -> Result<Draft, String> {
             return Err(format!("`{name}` is given twice"));
         }
     }
-    let [endpoint, payload, id, priority, tags, reuse, pages, until, then, chain, _job] =
+    let [endpoint, payload, id, priority, tags, reuse, pages, until, rank, then, chain, _job] =
         values.map(|value| value.filter(|json| *json != "null"));
     let word = |name: &str, json: Option<&str>| match json {
         Some(number) if is_number(number) => Ok(Some(number.to_owned())),
@@ -140,6 +142,7 @@ fn draft(Members(members): Members<String>) -> Result<Draft, String> {
         }
         None => Ok(None),
     };
+    let [pages, until, rank] = [word("pages", pages)?, word("until", until)?, word("rank", rank)?];
     Ok(Draft {
         id: word("id", id)?,
         endpoint: word("endpoint", endpoint)?,
@@ -147,7 +150,7 @@ fn draft(Members(members): Members<String>) -> Result<Draft, String> {
         payload: payload.ok_or("the task has no `payload`")?.into(),
         tags: tags.map(Into::into),
         reuse: word("reuse", reuse)?.filter(|text| !text.is_empty()).map(|text| text.parse()).transpose()?,
-        asked: Asked::parse(word("pages", pages)?.as_deref(), word("until", until)?.as_deref(), then)?,
+        asked: Asked::parse([pages.as_deref(), until.as_deref(), rank.as_deref(), then])?,
         chain: chain.map(Chain::from_json).transpose()?,
     })
 }

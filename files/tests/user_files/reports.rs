@@ -13,7 +13,7 @@ use crate::export::result;
 fn export(writing: Writing, results: &[FullResult]) -> (Vec<u8>, Written) {
     let catalog = Catalog::parse("search: { price: 1, paging: { field: page, items: /organic } }").unwrap();
     let mut out = Vec::new();
-    let mut writer = ResultWriter::with(&mut out, &writing, &catalog).unwrap();
+    let mut writer = ResultWriter::with(&mut out, &writing, &catalog, &jiff::tz::TimeZone::UTC).unwrap();
     results.iter().for_each(|result| writer.write_full(result).unwrap());
     let written = writer.conclude().unwrap();
     (out, written)
@@ -52,11 +52,11 @@ fn ranks_have_a_row_for_each_chain_and_tell_not_found_from_not_looked() {
     ];
     let (out, written) = export(Writing { ranks: true, ..csv(None, &[]) }, &results);
     let expected = [
-        "id,job,q,tag.client,position,url,stopped,pages,status,reason",
-        "first,,tea,Acme,14,https://a.com/,found,2,succeeded,",
-        "a,,tea,Acme,,,pages,1,succeeded,",
-        "first,,tea,Acme,,,budget,2,skipped,",
-        "first,,tea,Acme,,,,1,failed,",
+        "id,job,q,tag.client,position,url,date,stopped,pages,unread,status,reason",
+        "first,,tea,Acme,14,https://a.com/,DATE,found,2,0,succeeded,",
+        "a,,tea,Acme,,,DATE,pages,1,0,succeeded,",
+        "first,,tea,Acme,,,DATE,budget,2,0,skipped,",
+        "first,,tea,Acme,,,DATE,,1,0,failed,",
     ];
     assert_eq!((lines(&out), written.in_words().as_str()), (expected.into(), "4 rows from 6 results"));
 }

@@ -6,17 +6,16 @@ use crate::mock::{Mock, builtin, reply, whole};
 
 const PLAIN: &str = r#"{"say":"café"}"#;
 #[rustfmt::skip]
-const PACKED: [(&str, &[u8]); 6] = [
+const PACKED: [(&str, &[u8]); 5] = [
     ("gzip", b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\xabV*N\xacT\xb2RJNL;\xbcR\xa9\x16\x00\xdd\x07\xe0\x0d\x0f\x00\x00\x00"),
     ("deflate", b"x\x9c\xabV*N\xacT\xb2RJNL;\xbcR\xa9\x16\x00)\xe5\x05\x9e"),
     ("br", b"\xe0\x00\x10{\x22say\x22:\x22caf\xc3\xa9\x22}\x03"),
     ("zstd", b"(\xb5/\xfd\x20\x0fy\x00\x00{\x22say\x22:\x22caf\xc3\xa9\x22}"),
     ("identity", b"\xef\xbb\xbf{\x22say\x22:\x22caf\xc3\xa9\x22}"),
-    ("identity", b"{\x22say\x22:\x22caf\xe9\x22}"),
 ];
 
 #[tokio::test]
-async fn compression_a_byte_order_mark_and_a_stray_byte_change_nothing() {
+async fn compression_and_a_byte_order_mark_change_nothing() {
     let mock = Mock::new(builtin("serper")).await;
     let utf16: Vec<u8> = format!("\u{feff}{PLAIN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (encoding, body) in PACKED.into_iter().chain([("identity", &utf16[..])]) {
@@ -24,6 +23,14 @@ async fn compression_a_byte_order_mark_and_a_stray_byte_change_nothing() {
         let item = whole(client.call("search", "{}".into()).await);
         assert_eq!((item.outcome, item.body), (Outcome::Success, PLAIN.into()), "{encoding} {body:?}");
     }
+}
+
+#[tokio::test]
+async fn a_stray_byte_in_json_gets_a_stand_in() {
+    let mock = Mock::new(builtin("serper")).await;
+    let item =
+        whole(mock.will(reply(200, &[], &b"{\"say\":\"caf\xe9\"}"[..])).call("search", "{}".into()).await);
+    assert_eq!((item.outcome, item.body), (Outcome::Success, "{\"say\":\"caf\u{fffd}\"}".into()));
 }
 
 #[tokio::test]

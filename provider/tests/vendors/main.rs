@@ -4,6 +4,7 @@
 mod batches;
 mod builtin;
 mod encodings;
+mod flaws;
 mod headers;
 mod manual;
 mod mock;

@@ -1,7 +1,7 @@
 //! What a call asks for, and its answer and bill once it has been let in.
 
 use std::hash::BuildHasher;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use creditfleet_core::Credits;
 use serde_json::Value;
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Provider;
 use crate::chat::{self, Completion};
 use crate::tickets::{self, Ticket};
-use crate::{Call, Canned, envelope};
+use crate::{Call, Canned, envelope, results};
 
 pub enum Service<'a> {
     Search { endpoint: &'a str, price: Credits, is_queued: bool },
@@ -68,7 +68,14 @@ impl Provider {
         let body = match *service {
             Service::Poll { ticket } => {
                 self.totals.polls += 1;
-                self.tickets.poll(ticket, &id, now)
+                match self.tickets.poll(ticket, &id, now) {
+                    Err(not_yet) => not_yet,
+                    Ok(Ticket { endpoint, payload, charge, is_emptied, .. }) => {
+                        let payload = serde_json::from_str(&payload).unwrap_or_default();
+                        let body = envelope::success(&endpoint, &payload, &id, Duration::ZERO, charge);
+                        self.as_served(&endpoint, body, is_emptied)
+                    }
+                }
             }
             Service::Chat(ref completion) => {
                 if !self.succeeds(call, &call.payloads[0]) {
@@ -81,16 +88,19 @@ impl Provider {
             }
             Service::Search { endpoint, price, is_queued } => {
                 let mut item = |payload: &Value, id: &str| {
+                    let repeats = self.totals.books.repeats;
                     if !self.succeeds(call, payload) {
                         return envelope::error(envelope::UNAVAILABLE, id);
                     }
                     let charge = self.bill(price, now);
+                    let is_emptied = repeats == self.totals.books.repeats && self.empties(endpoint, payload);
                     if !is_queued {
-                        return envelope::success(endpoint, payload, id, self.options.latency, charge);
+                        let body = envelope::success(endpoint, payload, id, self.options.latency, charge);
+                        return self.as_served(endpoint, body, is_emptied);
                     }
-                    let (endpoint, payload) = (endpoint.into(), payload.to_string());
-                    self.tickets
-                        .issue(Ticket { endpoint, payload, charge, ready: now + self.ticket_wait }, id)
+                    let (endpoint, payload, ready) =
+                        (endpoint.into(), payload.to_string(), now + self.ticket_wait);
+                    self.tickets.issue(Ticket { endpoint, payload, charge, ready, is_emptied }, id)
                 };
                 match is_batch {
                     true => {
@@ -101,6 +111,26 @@ impl Provider {
             }
         };
         Canned::json(&body)
+    }
+
+    /// Draws whether a page that has results is served without them.
+    fn empties(&mut self, endpoint: &str, payload: &Value) -> bool {
+        let has_results = || results::of(endpoint, payload).1.get(0).is_some();
+        let share = self.options.empty_share;
+        let is_emptied = share > 0.0 && self.random.f64() < share && has_results();
+        self.totals.books.emptied += u64::from(is_emptied);
+        is_emptied
+    }
+
+    /// A search with no results has no list.
+    fn as_served(&mut self, endpoint: &str, mut body: Value, is_emptied: bool) -> Value {
+        let key = results::results_key(endpoint);
+        if is_emptied {
+            body.as_object_mut().map(|members| members.shift_remove(key));
+        } else if self.options.wrap_links {
+            results::wrap_links(&mut body[key], &mut self.random);
+        }
+        body
     }
 
     /// Draws whether an item fails, and books it as served if not.

@@ -4,6 +4,7 @@ use anyhow::Result;
 use creditfleet_core::Credits;
 use creditfleet_core::catalog::Endpoint;
 use creditfleet_core::catalog::collect::Collect;
+use creditfleet_core::catalog::hits::Hits;
 use creditfleet_core::catalog::paging::Paging;
 use creditfleet_core::catalog::usage::{Rates, Usage};
 use creditfleet_core::reuse::Reuse;
@@ -26,6 +27,7 @@ struct Listing<'a> {
     reuse: Option<Reuse>,
     requires: &'a [String],
     paging: Option<&'a Paging>,
+    hits: Option<&'a Hits>,
     collect: Option<&'a Collect>,
     usage: Option<&'a Usage>,
 }
@@ -58,6 +60,7 @@ pub async fn run<'a>(context: &'a Context, json: bool) -> Result<()> {
             reuse: entry.reuse(),
             requires: entry.requires(),
             paging: entry.paging(),
+            hits: entry.hits.as_ref(),
             collect: entry.collect(),
             usage: entry.usage(),
         }

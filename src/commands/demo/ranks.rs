@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 use creditfleet_core::Credits;
-use creditfleet_core::chain::Asked;
+use creditfleet_core::chain::{Asked, Until};
 use creditfleet_core::config::{FileFormat, Reading, Writing};
 use creditfleet_core::inbox::JobOptions;
 use creditfleet_files::export::Destination;
@@ -55,7 +55,7 @@ pub async fn show(context: &Context, host: &Host, sandbox: &Sandbox) -> Result<(
 fn tasks(context: &Context) -> Result<TaskFile> {
     let path = context.data.join("keywords.csv");
     fs::write(&path, KEYWORDS)?;
-    let until = "/link host {tag.domain}".parse().map_err(anyhow::Error::msg)?;
+    let until = Until::rank("{tag.domain}").map_err(anyhow::Error::msg)?;
     let asked = Asked { pages: Some(PAGES), until: Some(until), then: None };
     let reading = Reading { endpoint: Some(ENDPOINT.into()), asked, ..Reading::default() };
     Ok(TaskFile::read(&path, &context.setup, &reading)?)
@@ -66,7 +66,7 @@ async fn report(context: &Context, host: &Host) -> Result<Vec<[String; 5]>> {
     let path = context.data.join("ranks.csv");
     let columns = ["q", "tag.client", "position", "pages", "stopped"].map(String::from).into();
     let writing = Writing { format: FileFormat::Csv, rows: None, columns, ranks: true };
-    let out = Destination::open(&path, &writing, &context.setup.catalog)?;
+    let out = Destination::open(&path, &writing, &context.setup)?;
     let jobs = [Some(host.ledger.find_job(JOB).await?)];
     results::fill(context, &host.ledger, out, &jobs, &Filter::default()).await?.publish()?;
     let mut rows: Vec<[String; 5]> = csv::Reader::from_path(path)?.deserialize().collect::<Result<_, _>>()?;

@@ -64,6 +64,7 @@ pub fn read(entry: RawEntry) -> Option<FullResult> {
             b"stopped" => full.lineage.stopped = Some(text(value)),
             b"found_at" => full.lineage.found_at = parsed(&value),
             b"found" => full.lineage.found = Some(text(value)),
+            b"unread" => full.lineage.unread = parsed(&value),
             b"ticket" => full.lineage.ticket = Some(text(value)),
             b"chain" => full.lineage.chain = Some(text(value)),
             b"content_type" => full.content_type = Some(text(value)),

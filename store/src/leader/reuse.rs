@@ -155,7 +155,9 @@ impl Leader {
         });
         let steps =
             servings.iter().zip(&answered.tasks).map(|(serving, task)| match (serving, &task.guided) {
-                (Serving::With(served), Some(guided)) => OrFalse(guided.step(&json::readable(served.body))),
+                (Serving::With(served), Some(guided)) => {
+                    OrFalse(guided.step(&json::readable(served.body), true))
+                }
                 _ => OrFalse(None),
             });
         let numbers = numbers.collect();

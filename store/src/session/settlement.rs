@@ -40,7 +40,7 @@ sent! {
     }
     Part<'a> {
         lane: &'a str, price: i64, label: &'a Label, outcome: &'static str, charge: OrFalse<i64>, detail: Cow<'a, str>,
-        used: OrFalse<u64>, ticket: String, step: OrFalse<SentStep>,
+        used: OrFalse<u64>, is_flawed: bool, ticket: String, step: OrFalse<SentStep>,
     }
 }
 
@@ -139,7 +139,7 @@ impl Part<'_> {
                     self.charge.0.get_or_insert(metered.credits.micros());
                     self.used.0 = Some(metered.units);
                 }
-                self.step.0 = guided.step(&body);
+                self.step.0 = guided.step(&body, !item.is_flawed);
             }
         }
     }
@@ -156,6 +156,7 @@ impl Finished {
             charge: credits_or_false(self.charge(index)),
             detail: item.map_or("", |item| &item.detail).into(),
             used: OrFalse(None),
+            is_flawed: item.is_some_and(|item| item.is_flawed),
             ticket: String::new(),
             step: OrFalse(None),
         };
@@ -168,12 +169,8 @@ impl Finished {
     fn likeness(&self) -> Option<Likeness<'_>> {
         let (call, [item]) = (&self.call, self.items()) else { return None };
         let http_status = self.reply.as_ref()?.http_status;
-        (!call.batched && item.outcome == Outcome::Success && call.guided(0).is_none()).then_some((
-            Arc::as_ptr(&call.headers),
-            http_status,
-            call.content_type.as_deref(),
-            item.charge,
-        ))
+        (!call.batched && item.outcome == Outcome::Success && !item.is_flawed && call.guided(0).is_none())
+            .then_some((Arc::as_ptr(&call.headers), http_status, call.content_type.as_deref(), item.charge))
     }
 
     fn is_a_whole_batch(&self) -> bool {

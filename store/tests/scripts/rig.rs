@@ -314,7 +314,14 @@ pub fn id_of(call: &Call) -> String {
 
 /// Its detail is the outcome's name.
 pub fn item(outcome: Outcome, charge: Option<Credits>) -> Item {
-    Item { outcome, charge, request_id: None, detail: outcome.as_str().into(), body: "{}".into() }
+    Item {
+        outcome,
+        charge,
+        request_id: None,
+        detail: outcome.as_str().into(),
+        body: "{}".into(),
+        is_flawed: false,
+    }
 }
 
 pub fn answer(call: Call, outcome: Outcome, charge: Option<Credits>) -> Finished {

@@ -33,7 +33,11 @@ pub fn each_task_ends_once(world: &World) {
                 assert_eq!(fields["found_at"], ((page - 1) * ITEMS_A_PAGE + 1).to_string());
                 Some("found")
             }
-            "succeeded" if page == empty => Some("end"),
+            "succeeded" if page == empty => {
+                let request = payload.to_string();
+                assert!(world.provider.has_shown_twice(&request), "one look at {request} was believed");
+                Some("end")
+            }
             "succeeded" if page == root.pages => Some("pages"),
             "succeeded" => expected.insert(format!("{first} page {}", page + 1), 1).and(None),
             _ => (fields["reason"] == "budget").then_some("budget"),

@@ -31,6 +31,8 @@ pub struct Provider {
     /// The requests whose answer or ticket the fleet has booked, and those for which it may rightly pay again.
     pub delivered: HashSet<String>,
     pub excused: HashSet<String>,
+    /// The empty pages that have been bought again.
+    pub looked_twice: HashSet<String>,
 }
 
 /// A reply on its way, and the requests that it answers.
@@ -117,10 +119,11 @@ impl Provider {
 
     fn serve(&mut self, payload: &Value, fails: bool, random: &mut Rng) -> Item {
         let (request, mut cost) = (payload.to_string(), price(payload));
-        assert!(
-            !self.delivered.contains(&request) || self.excused.contains(&request),
-            "paid twice for {request}"
-        );
+        if self.delivered.contains(&request) && !self.excused.contains(&request) {
+            let is_empty = payload["page"].is_number() && page(payload) == sought_and_empty(payload).1;
+            assert!(is_empty && !self.looked_twice.contains(&request), "paid twice for {request}");
+            self.looked_twice.extend((!fails).then(|| request.clone()));
+        }
         if payload["page"].is_number() {
             let (sought, empty) = sought_and_empty(payload);
             assert!(page(payload) <= sought.unwrap_or(empty), "a page too many: {request}");
@@ -141,6 +144,10 @@ impl Provider {
             assert!(self.left(&account) >= Credits::ZERO, "{request} has overdrawn {account}");
         }
         served
+    }
+
+    pub fn has_shown_twice(&self, request: &str) -> bool {
+        self.looked_twice.contains(request) || self.excused.contains(request)
     }
 
     pub fn left(&self, account: &str) -> Credits {

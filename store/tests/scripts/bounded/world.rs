@@ -61,9 +61,9 @@ pub fn asking(id: &str, payload: &Value, pages: u64, children: u64) -> FullTask 
     }
     let then = json!({"endpoint": "detail", "payload": child, "limit": children}).to_string();
     let (most, until) = (pages.to_string(), Some("/link is sought").filter(|_| pages > 0));
-    let asked =
-        Asked::parse(until.and(Some(&most)), until, Some(&then[..]).filter(|_| children > 0)).unwrap();
-    let task = Task {
+    let asked = Asked::parse([until.and(Some(&most)), until, None, Some(&then[..]).filter(|_| children > 0)])
+        .unwrap();
+    let mut task = Task {
         id: id.into(),
         endpoint: payload["at"].as_str().unwrap().into(),
         priority: Priority::P1,
@@ -72,7 +72,12 @@ pub fn asking(id: &str, payload: &Value, pages: u64, children: u64) -> FullTask 
             .as_str()
             .map(|client| json!({"client": format!(" {}", client.to_uppercase())}).to_string()),
     };
-    FullTask { chain: asked.begin(&task.payload, None).unwrap(), task, reuse: None }
+    let catalog = creditfleet_core::catalog::Catalog::parse(CATALOG).unwrap();
+    FullTask {
+        chain: asked.begin(catalog.find(&task.endpoint).unwrap(), &mut task.payload, None).unwrap(),
+        task,
+        reuse: None,
+    }
 }
 
 /// The job '' is none. Returns whether the tasks are to run.
