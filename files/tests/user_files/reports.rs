@@ -53,10 +53,10 @@ fn ranks_have_a_row_for_each_chain_and_tell_not_found_from_not_looked() {
     let (out, written) = export(Writing { ranks: true, ..csv(None, &[]) }, &results);
     let expected = [
         "id,job,q,tag.client,position,url,date,stopped,pages,unread,status,reason",
-        "first,,tea,Acme,14,https://a.com/,DATE,found,2,0,succeeded,",
-        "a,,tea,Acme,,,DATE,pages,1,0,succeeded,",
-        "first,,tea,Acme,,,DATE,budget,2,0,skipped,",
-        "first,,tea,Acme,,,DATE,,1,0,failed,",
+        "first,,tea,Acme,14,https://a.com/,1970-01-01,found,2,0,succeeded,",
+        "a,,tea,Acme,,,1970-01-01,pages,1,0,succeeded,",
+        "first,,tea,Acme,,,1970-01-01,budget,2,0,skipped,",
+        "first,,tea,Acme,,,1970-01-01,,1,0,failed,",
     ];
     assert_eq!((lines(&out), written.in_words().as_str()), (expected.into(), "4 rows from 6 results"));
 }
