@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use creditfleet_sandbox::{Canned, Options};
+use creditfleet_testkit::wait_for;
 use serde_json::{Value, json};
 
 use crate::support::{Fleet, having, json_lines};
@@ -132,5 +133,7 @@ fn a_later_first_page_is_refused_by_every_way_in() {
             format!(r#"id {id} endpoint google/search payload {{"q":"tea","page":{page}}} rank example.com"#);
         redis.ask::<String>(&format!("XADD cf:{{default}}:inbox * {task}"));
     }
-    fleet.until("both", |status| status["tasks"]["rejected"] == 1 && status["tasks"]["succeeded"] != 0);
+    let ended = |status: &str| fleet.results(&format!("--ranks --status {status}"));
+    wait_for("both", || ended("rejected,succeeded").len() == 2);
+    assert_eq!([&ended("rejected")[0]["id"], &ended("succeeded")[0]["id"]], ["late", "first"]);
 }

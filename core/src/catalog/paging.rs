@@ -67,7 +67,9 @@ impl TryFrom<Written> for Paging {
             (None, None, _) if step == Some(0) => return Err("paging's `step` must be at least 1"),
             (None, None, _) => Turn::Count { first: first.unwrap_or(1), step: step.unwrap_or(1) },
             _ => {
-                return Err("paging goes by `cursor`, by `depth`, or by `first` and `step`; keep one of them");
+                return Err(
+                    "paging goes by `cursor`, by `depth`, or by `first` and `step`; keep one of them",
+                );
             }
         };
         Ok(Self { field, items, turn, size })

@@ -35,6 +35,11 @@ fn a_call_is_a_task_on_its_keys_terms() {
     let fresh = gateway.search(&plain, "tea", &["Cache-Control: max-age=60, no-cache"]).reply();
     assert_eq!(fresh.header("creditfleet-reused"), Some("false"));
 
+    gateway.search(&plain, "private", &["Cache-Control: no-store"]).reply().is_ok();
+    wait_for("the call to be in the ledger", || redis.ask::<u64>("XLEN cf:{default}:journal") == 0);
+    let again = gateway.search(&plain, "private", &["Cache-Control: max-age=60"]).reply();
+    assert_eq!(again.header("creditfleet-reused"), Some("false"));
+
     let as_beta = [r#"Creditfleet-Tags: {"client":"beta"}"#];
     gateway.search(&app, "a", &as_beta).reply().refuses(403, "forbidden", "belongs to the key");
     gateway.search(&plain, "a", &as_beta).reply().refuses(403, "forbidden", "only an admin key");
@@ -46,7 +51,7 @@ fn a_call_is_a_task_on_its_keys_terms() {
         [200, 404, 200, 401]
     );
     assert_eq!(gateway.get(&app, &path).body, first.body);
-    assert_eq!(fleet.sandbox.books().billed, Credits::whole(3));
+    assert_eq!(fleet.sandbox.books().billed, Credits::whole(5));
     wait_for("the ids to be dropped", || redis.ask::<u64>("ZCARD cf:{default}:seen") == 0);
     fleet.cli("health gateway", 0);
 }

@@ -104,7 +104,7 @@ async fn a_late_reply_for_a_twin_that_now_follows_holds_nothing_up() {
         idle.task.priority = Priority::P3;
         let urgent = FullTask { reuse, ..asking("urgent", &json!({"at": at}), 2, 0) };
         let first_page = creditfleet_core::reuse::Fingerprint::of(at, &urgent.task.payload);
-        rig.answers.insert(first_page, ("earlier".into(), r#"{"items":[1]}"#.into()));
+        rig.answers.insert(first_page, ("earlier".into(), r#"{"items":[{"link":"a"}]}"#.into()));
         assert!(send(&rig, "job", &[idle, urgent], &JobOptions::default()).await);
 
         let (mut slow, mut worker) = (rig.worker(), rig.worker());
