@@ -62,7 +62,7 @@ pub enum Command {
     Submit(submit::Flags),
     /// Be a whole fleet in one process: schedules, the dashboard, calls and any gateway
     #[command(after_help = "Example:\n  creditfleet serve")]
-    Serve,
+    Serve(serve::CoordinatorFlags),
     /// Make calls for a fleet
     #[command(after_help = "Example:\n  CREDITFLEET_REDIS=redis://127.0.0.1 creditfleet worker")]
     Worker,
@@ -132,7 +132,7 @@ impl Command {
         let mut builder = match self {
             Self::Demo(_)
             | Self::Run(_)
-            | Self::Serve
+            | Self::Serve(_)
             | Self::Coordinator(_)
             | Self::Replay(_)
             | Self::Dead(_) => Builder::new_multi_thread(),
@@ -166,7 +166,7 @@ impl Cli {
             Command::Check(flags) => check::run(&context()?, flags).await,
             Command::Run(flags) => run::run(&context()?, flags).await,
             Command::Submit(flags) => submit::run(&context()?, flags).await,
-            Command::Serve => serve::everything(&load(logging::service)?).await,
+            Command::Serve(flags) => serve::everything(&load(logging::service)?, flags).await,
             Command::Worker => serve::worker(&load(logging::service)?).await,
             Command::Coordinator(flags) => serve::coordinator(load(logging::service)?, flags).await,
             Command::Gateway(command) => gateway::run(source.clone(), command).await,

@@ -1,11 +1,12 @@
 //! The config, and the ways that it names to Redis, the database and the provider.
 
+mod identity;
 mod served;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use creditfleet_core::config::{Config, Settings, Setup};
 use creditfleet_files::setup::{Source, api_key};
 use creditfleet_ledger::Ledger;
@@ -61,20 +62,44 @@ impl Context {
         &self.setup.config
     }
 
+    fn api_key(&self) -> Result<SecretString> {
+        Ok(self.key.clone().map_or_else(api_key, Ok)?)
+    }
+
     pub fn client(&self) -> Result<Client> {
         let Setup { config, profile, base_url, .. } = &*self.setup;
-        let key = self.key.clone().map_or_else(api_key, Ok)?;
+        let key = self.api_key()?;
         Client::new(profile.clone(), base_url, key, config.timeouts.connect, config.timeouts.request)
             .map_err(bad_input)
     }
 
     pub fn worker_options(&self) -> creditfleet_worker::Options {
-        creditfleet_worker::Options { host: host_name(), drain: self.config().timeouts.request + SETTLING }
+        creditfleet_worker::Options {
+            host: host_name(),
+            upstream: self.upstream(),
+            drain: self.config().timeouts.request + SETTLING,
+        }
+    }
+
+    /// Comes before the ledger is opened by a command that has not been to Redis. Opening migrates it, which would stop
+    /// an older fleet that is running. SQLite shows who has it open, but of Postgres only the fleet's Redis can tell.
+    pub async fn spare_an_older_fleet(&self) -> Result<()> {
+        let database = &self.config().database;
+        if database.starts_with("sqlite://") || !Ledger::is_outdated(database).await? {
+            return Ok(());
+        } else if self.config().redis.is_none() && !self.data.exists() {
+            bail!(
+                "the ledger has an older format, and this config has no `redis` that would show whether its fleet is \
+                 still running. Stop that fleet's processes, and start this release with the fleet's own config"
+            );
+        }
+        self.with_store(async |store| Ok(store.state().await.map(drop)?)).await
     }
 
     /// The ledger, for reading.
     pub async fn ledger(&self) -> Result<Ledger> {
         let missing = "there is no ledger yet: nothing has run with this config's `database`. Run this in the folder of the fleet's config, or name that with --config";
+        self.spare_an_older_fleet().await?;
         Ledger::open_existing(&self.config().database).await?.ok_or_else(|| bad_input(missing))
     }
 

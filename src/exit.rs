@@ -48,10 +48,21 @@ pub fn report(error: &anyhow::Error) -> Exit {
     of(error)
 }
 
+fn is_in_the_wrong_fleet(error: &anyhow::Error) -> bool {
+    let of_the_store = match (error.downcast_ref(), error.downcast_ref()) {
+        (Some(creditfleet_coordinator::Error::OthersLedger(_)), _) => return true,
+        (Some(creditfleet_coordinator::Error::Store(error)), _)
+        | (_, Some(creditfleet_worker::Error::Store(error))) => Some(error),
+        _ => error.downcast_ref(),
+    };
+    matches!(of_the_store, Some(creditfleet_store::Error::OtherUpstream { .. }))
+}
+
 pub fn of(error: &anyhow::Error) -> Exit {
     let is_input = error.is::<BadInput>()
         || error.is::<creditfleet_files::Error>()
         || matches!(error.downcast_ref(), Some(creditfleet_jobs::Error::BadInput(_)))
-        || matches!(error.downcast_ref(), Some(LinkError::Url(_)));
+        || matches!(error.downcast_ref(), Some(LinkError::Url(_)))
+        || is_in_the_wrong_fleet(error);
     if is_input { Exit::BadInput } else { Exit::Failure }
 }

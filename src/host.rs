@@ -19,6 +19,14 @@ use crate::output::note;
 const STOPPED: &str =
     "the worker, the coordinator or the dashboard stopped unasked; start this command again";
 
+pub enum Role {
+    /// A command that needs a fleet for its own work.
+    Guest,
+    Server {
+        adopt_ledger: bool,
+    },
+}
+
 pub struct Host {
     pub ledger: Ledger,
     connection: Connection,
@@ -38,19 +46,25 @@ impl Host {
         interrupt: &CancellationToken,
         work: impl AsyncFnOnce(&Host) -> Result<T>,
     ) -> Result<Option<T>> {
-        Self::run_after(context, interrupt, async |_| Ok(()), work).await
+        Self::run_after(context, interrupt, async |_| Ok(()), async |host, ()| work(host).await).await
     }
 
     /// As [`run`](Self::run). `prepare` comes first, before the coordinator acts on what Redis holds.
-    pub async fn run_after<T>(
+    pub async fn run_after<P, T>(
         context: &Context,
         interrupt: &CancellationToken,
-        prepare: impl AsyncFnOnce(&Store) -> Result<()>,
-        work: impl AsyncFnOnce(&Host) -> Result<T>,
+        prepare: impl AsyncFnOnce(&Store) -> Result<P>,
+        work: impl AsyncFnOnce(&Host, P) -> Result<T>,
     ) -> Result<Option<T>> {
         let client = context.client()?;
         let connection = context.connect_to_host().await?;
-        prepare(&connection.store).await?;
+        if connection.is_sole() {
+            // Redis is migrated before the ledger, since it knows of older processes.
+            connection.store.state().await?;
+        } else {
+            connection.store.check_upstream(&context.upstream()).await?;
+        }
+        let prepared = prepare(&connection.store).await?;
         let ledger = Ledger::open(&context.config().database).await?;
         let mut host = Self::new(connection, ledger);
         if !host.is_sole() {
@@ -65,9 +79,9 @@ impl Host {
                 note(format!("No dashboard: cannot listen on {}: {error}", context.config().listen))
             }
         }
-        let ready = host.start(context, client, false);
+        let ready = host.start(context, client, Role::Guest)?;
         let done = tokio::select! {
-            done = async { ready.cancelled().await; work(&host).await } => done.map(Some),
+            done = async { ready.cancelled().await; work(&host, prepared).await } => done.map(Some),
             () = host.ended.cancelled() => Err(anyhow!(STOPPED)),
             () = interrupt.cancelled() => {
                 note("Stopping once the open calls have finished. Ctrl-C again stops at once.");
@@ -118,13 +132,23 @@ impl Host {
 
     /// Starts the coordinator, and a worker that waits for [`start_worker`](Self::start_worker). Returns a token
     /// that is cancelled once the fleet is set up.
-    pub fn start(&mut self, context: &Context, client: Client, schedules: bool) -> CancellationToken {
+    pub fn start(&mut self, context: &Context, client: Client, role: Role) -> Result<CancellationToken> {
         let (store, ledger, setup) = (self.store().clone(), self.ledger.clone(), context.setup.setup.clone());
         let worker = (store.clone(), client.clone(), context.worker_options(), self.working.clone());
-        let options =
-            Options { source: context.source.clone(), schedules, sole: self.is_sole(), ..Options::default() };
+        let (serves, adopt_ledger) = match role {
+            Role::Guest => (false, false),
+            Role::Server { adopt_ledger } => (true, adopt_ledger),
+        };
+        let options = Options {
+            source: context.source.clone(),
+            serves,
+            adopt_ledger,
+            sole: self.is_sole(),
+            ..Options::default()
+        };
         let ready = options.ready.clone();
-        let coordinator = Coordinator { store, ledger, client, setup, options };
+        let identity = context.identity(&store)?;
+        let coordinator = Coordinator { store, ledger, client, setup, identity, options };
         self.spawn(async move |stop| Ok(coordinator.run(stop).await?));
         self.spawn(async move |stop| {
             let (store, client, options, working) = worker;
@@ -133,7 +157,7 @@ impl Host {
                 None => Ok(()),
             }
         });
-        ready
+        Ok(ready)
     }
 
     /// Adds a part, which is to end once its token is cancelled.

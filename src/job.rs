@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `flags` | a job's flags, and its file |
 //! | `send` | naming a job, sending it, and its verdict |
+//! | `resume` | which earlier job a command may go on with |
 //! | `follow` | progress until it ends |
 //! | `summary` | how it ended |
 //! | `reuse` | what reuse would save |
@@ -12,6 +13,7 @@
 pub mod dry_run;
 pub mod flags;
 pub mod follow;
+pub mod resume;
 pub mod reuse;
 pub mod send;
 pub mod summary;

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use creditfleet_files::setup::Source;
 use creditfleet_store::leader::{Bid, Election, Leader};
+use creditfleet_store::upstream::Upstream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::reload::Edits;
 use crate::term::Term;
 use crate::{
-    Coordinator, Error, admission, alerts, balance, clients, cover, intake, ledger, notify, pulse, rate,
-    recovery, retention, reuse, schedules, sequels, settings,
+    Coordinator, Error, admission, alerts, balance, clients, cover, intake, ledger, notify, ownership, pulse,
+    rate, recovery, retention, reuse, schedules, sequels, settings,
 };
 
 const BIDS_A_LEASE: u32 = 8;
@@ -22,7 +23,7 @@ const DRAIN: Duration = Duration::from_secs(3);
 const RESIGNING: Duration = Duration::from_secs(1);
 
 pub async fn run(coordinator: &Coordinator, edits: &Edits, shutdown: CancellationToken) -> Result<(), Error> {
-    let options = &coordinator.options;
+    let (options, upstream) = (&coordinator.options, &Upstream::of(&coordinator.setup));
     let (mut said, mut has_led) = (String::new(), false);
     let mut say = |news: String| {
         if said != news {
@@ -33,7 +34,15 @@ pub async fn run(coordinator: &Coordinator, edits: &Edits, shutdown: Cancellatio
     while !shutdown.is_cancelled() {
         let (lease, first) = (edits.setup().config.lease, !options.ready.is_cancelled());
         let (sole, adopt) = (options.sole && first, options.adopt_ledger && !has_led);
-        let bid = coordinator.store.bid(Bid { ledger: coordinator.ledger.id(), lease, sole, adopt });
+        let (ledger, account, serves) =
+            (coordinator.ledger.id(), &coordinator.identity.account, options.serves);
+        let bid = Bid { ledger, lease, sole, adopt, upstream, account, serves, is_new: first };
+        let bid = async {
+            if first && !adopt {
+                ownership::check_ledger(coordinator).await?;
+            }
+            Ok(coordinator.store.bid(bid).await?)
+        };
         let Some(election) = shutdown.run_until_cancelled(bid).await else { break };
         let trouble = match election {
             Ok(Election::OtherLedger) => Some(Error::OtherLedger),
@@ -44,12 +53,19 @@ pub async fn run(coordinator: &Coordinator, edits: &Edits, shutdown: Cancellatio
             }
             Ok(Election::Leading(leader)) => {
                 say("leading".into());
-                has_led = true;
-                let ended = serve(coordinator, edits, leader.clone(), sole, &shutdown).await;
+                let term = async {
+                    ownership::claim_ledger(coordinator, &leader.tick().await?, adopt).await?;
+                    has_led = true;
+                    open(coordinator, edits, leader.clone(), sole).await
+                };
+                let ended = match shutdown.run_until_cancelled(term).await {
+                    Some(Ok(term)) => serve(coordinator, edits, &term, &shutdown).await,
+                    unopened => unopened.transpose().map(drop),
+                };
                 let _ = timeout(RESIGNING, leader.resign()).await;
                 ended.err()
             }
-            Err(error) => Some(error.into()),
+            Err(error) => Some(error),
         };
         match trouble {
             Some(error) if error.is_fatal() => return Err(error),
@@ -76,6 +92,7 @@ async fn open(coordinator: &Coordinator, edits: &Edits, leader: Leader, sole: bo
     if sole {
         leader.recover(true).await?;
     }
+    ownership::sort_jobs(coordinator, &leader).await?;
     let state = leader.tick().await?;
     Ok(Term::new(coordinator, leader, setup, state))
 }
@@ -83,14 +100,9 @@ async fn open(coordinator: &Coordinator, edits: &Edits, leader: Leader, sole: bo
 async fn serve(
     coordinator: &Coordinator,
     edits: &Edits,
-    leader: Leader,
-    sole: bool,
+    term: &Term,
     shutdown: &CancellationToken,
 ) -> Result<(), Error> {
-    let Some(term) = shutdown.run_until_cancelled(open(coordinator, edits, leader, sole)).await else {
-        return Ok(());
-    };
-    let term = &term?;
     coordinator.options.ready.cancel();
     let folder = coordinator.options.source.as_ref().map_or(Path::new("."), Source::folder);
     let stopping = async {
@@ -119,7 +131,7 @@ async fn serve(
         error = term.keep("alerts", || alerts::run(term)) => error,
         error = term.keep("log", || notify::log(term)) => error,
         error = term.keep("webhook", || notify::webhook(term)) => error,
-        error = term.keep("schedules", || schedules::run(term, folder)), if coordinator.options.schedules => error,
+        error = term.keep("schedules", || schedules::run(term, folder)), if coordinator.options.serves => error,
     })
 }
 

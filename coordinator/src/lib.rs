@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `lead` | elections, and the opening and end of a term |
+//! | `ownership` | the fleet's claim on its ledger, and jobs that began against another upstream |
 //! | `term` | what the duties share, and the heartbeat that paces them |
 //! | `reload`, `settings` | edits to the config, and publishing it to the workers |
 //! | `intake` | the inbox |
@@ -28,6 +29,7 @@ mod lead;
 mod ledger;
 mod notify;
 mod outputs;
+mod ownership;
 mod pulse;
 mod rate;
 mod reconciliation;
@@ -63,18 +65,29 @@ pub struct Coordinator {
     pub ledger: Ledger,
     pub client: Client,
     pub setup: Setup,
+    pub identity: Identity,
     pub options: Options,
+}
+
+/// What tells the coordinator's fleet and account from others.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// Changes with the upstream and with the key, and gives neither away.
+    pub account: String,
+    /// Where the fleet's Redis is, and then any place that it may have moved from.
+    pub homes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Where `setup` came from, to pick up edits.
     pub source: Option<Source>,
-    /// Whether to submit the config's recurring jobs.
-    pub schedules: bool,
+    /// It is a `coordinator` or a `serve`, and no passing command. It submits the config's recurring jobs, and may
+    /// move the fleet to its upstream.
+    pub serves: bool,
     /// Every earlier process of this fleet is known to be dead, so no lease need run out.
     pub sole: bool,
-    /// Make this database the fleet's ledger in place of another.
+    /// Make this database the fleet's ledger in place of another, and even if it is another fleet's.
     pub adopt_ledger: bool,
     /// Cancelled once this coordinator has set the fleet up, or has found another leading.
     pub ready: CancellationToken,
@@ -88,9 +101,15 @@ pub enum Error {
     Ledger(#[from] creditfleet_ledger::Error),
     #[error(
         "this fleet's ledger is another database than the one configured. Coordinators on several hosts need \
-         one Postgres. If the old database is gone for good, run `creditfleet coordinator --adopt-ledger` once"
+         one Postgres. If the old database is gone for good, run `creditfleet coordinator` or `creditfleet serve` once \
+         with --adopt-ledger"
     )]
     OtherLedger,
+    #[error(
+        "the configured database is the ledger of another fleet, {0}. Give each fleet its own `database`. If that \
+         fleet is gone for good, run `creditfleet coordinator` or `creditfleet serve` once with --adopt-ledger"
+    )]
+    OthersLedger(String),
 }
 
 impl Error {
@@ -98,7 +117,7 @@ impl Error {
         match self {
             Self::Store(error) => error.is_fatal(),
             Self::Ledger(error) => error.is_fatal(),
-            Self::OtherLedger => true,
+            Self::OtherLedger | Self::OthersLedger(_) => true,
         }
     }
 

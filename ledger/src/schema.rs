@@ -1,4 +1,7 @@
-//! Opening a ledger: its tables, id and format.
+//! Opening a ledger: its tables, id, format and owner.
+
+mod aside;
+mod owner;
 
 use std::sync::Arc;
 
@@ -21,7 +24,7 @@ impl Ledger {
         let pool = Pool::new(database)?;
         pool.create_file().await?;
         let found = find(&pool).await?;
-        up_to_date(pool, found).await
+        up_to_date(database, pool, found).await
     }
 
     /// Opens the ledger only if it has been created.
@@ -32,8 +35,14 @@ impl Ledger {
         }
         match find(&pool).await? {
             None => Ok(None),
-            found => up_to_date(pool, found).await.map(Some),
+            found => up_to_date(database, pool, found).await.map(Some),
         }
+    }
+
+    /// Whether opening the ledger would migrate it from an older format.
+    pub async fn is_outdated(database: &str) -> Result<bool, Error> {
+        let pool = Pool::new(database)?;
+        Ok(!pool.lacks_file() && find(&pool).await?.is_some_and(|found| found.format < FORMAT))
     }
 }
 
@@ -62,9 +71,15 @@ async fn find(pool: &Pool) -> Result<Option<Identity>, Error> {
     Ok(pool.read(IDENTIFY, [], |mut row| Identity::read(&mut row)).await?.pop())
 }
 
-async fn up_to_date(pool: Pool, found: Option<Identity>) -> Result<Ledger, Error> {
-    let id = match found {
-        Some(Identity { format: FORMAT, id }) => id,
+async fn up_to_date(database: &str, mut pool: Pool, found: Option<Identity>) -> Result<Ledger, Error> {
+    let id = match (found, database.strip_prefix("sqlite://")) {
+        (Some(Identity { format: FORMAT, id }), _) => id,
+        (Some(_), Some(path)) => {
+            // A new pool has no connection that would be in the copy's way.
+            pool = Pool::new(database)?;
+            aside::copy(path).await?;
+            migrate(&pool).await?
+        }
         _ => migrate(&pool).await?,
     };
     Ok(Ledger { pool: Arc::new(pool), id: id.into() })

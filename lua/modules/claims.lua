@@ -19,6 +19,7 @@ claims.REQUEST = {
   serial = 'number', -- a repeated one gets the same calls again
   first_call = 'number', -- the number for the first call that it is granted
   most = 'number',
+  upstream = 'string',
 }
 
 -- The pacer hands its role on after this long, which spreads the calls over the workers.
@@ -89,6 +90,7 @@ function claims.claim(tx, worker, request)
   calls.note_presence(tx, worker)
   -- A worker that wants nothing does not look for work, so it leaves the pacing as it is.
   if request.most == 0 then return claims.reply('wait') end
+  if request.upstream ~= tx.fleet.upstream then return claims.reply('idle') end
 
   local pacing, dispatch = limiters.pacing(tx), bell.dispatch(tx)
   local resumes_at, is_trial = pauses.ready_at(tx)

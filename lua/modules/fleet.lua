@@ -2,7 +2,7 @@
 local keys = require('keys')
 local records = require('records')
 
-local fleet = { FORMAT = 2 }
+local fleet = { FORMAT = 3 }
 
 local STATE = {
   format = 0,
@@ -13,6 +13,9 @@ local STATE = {
   born_at = 0,
   restored = false, -- a coordinator has opened the books
   ledger = '',
+  upstream = '', -- the provider and base URL of the last leader
+  served = false, -- a `coordinator` or a `serve` has led with that upstream
+  account = '', -- changes with the upstream and with the key
   leader = '',
   leader_until = 0,
   lease = 0,

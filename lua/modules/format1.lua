@@ -269,10 +269,13 @@ end
 
 local NEXT = { begin = 'alerts', alerts = 'endpoints', endpoints = 'jobs', jobs = 'workers', workers = '' }
 
+-- Format 2 may have left this upgrade half done.
+function format1.is_pending(tx) return tx.fleet.format <= 1 or tx.fleet.migrating ~= '' end
+
 -- Takes the next step. Returns whether the upgrade is complete.
 function format1.step(tx)
   local state = tx.fleet
-  local stage = state.format < fleet.FORMAT and 'begin' or state.migrating
+  local stage = state.format <= 1 and 'begin' or state.migrating
   if stages[stage](tx) then state.migrating = NEXT[stage] end
   if state.migrating ~= '' then return false end
   redis.call('DEL', old('migration:offset'))

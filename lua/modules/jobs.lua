@@ -23,6 +23,8 @@ local JOB = {
   id = 0, -- its place when it was opened; a replay has the id of the job that it replays
   replays = '', replay = 0, -- the name of that job, and the round
   state = '', created_at = 0, admitted_at = 0, finished_at = 0,
+  answered_at = 0, -- when one of its tasks last succeeded
+  upstream = '', -- the fleet's at its admission; it sends to no other
   ending = '', -- why it was stopped early
   held = false, -- set aside, with its reservation
   policy = '', series = '', deadline = 0, capped = false, max_credits = 0,
@@ -67,6 +69,7 @@ function jobs.takes_tasks(job) return job.ending == '' and (job.state == 'open' 
 
 function jobs.may_send(tx, job)
   if job.name == '' then return true end
+  if job.upstream ~= tx.fleet.upstream and job.upstream ~= '' then return false end
   return job.state == 'running' and job.ending == '' and not job.held and (job.deadline == 0 or tx.now < job.deadline)
 end
 
@@ -128,6 +131,7 @@ function jobs.finish_if_empty(tx, job) tx.own[jobs][job] = true end
 function jobs.count_result(tx, job, status)
   local stage = jobs.is_admitted(job) and 'open' or 'unadmitted'
   job[status], job.open, tx.fleet[stage] = job[status] + 1, job.open - 1, tx.fleet[stage] - 1
+  if status == 'succeeded' then job.answered_at = tx.now end
   if job.open == 0 then jobs.finish_if_empty(tx, job) end
 end
 
@@ -169,6 +173,7 @@ local function finish(tx, job)
   redis.call('ZREMRANGEBYRANK', keys.finished, 0, -FINISHED_JOBS_LISTED - 1)
   redis.call('ZADD', keys.timers, units.digits(tx.now + IDS_KEPT), job.name)
   alerts.clear(tx, 'degraded ' .. job.name)
+  alerts.clear(tx, 'elsewhere ' .. job.name)
   -- The alert about a missed run is all that is left of it, so that stays until `forget`.
   if job.ending ~= 'missed' then alerts.clear(tx, jobs.refusal_alert(job), job.name) end
   local text = 'Job %s finished: %d succeeded, %d failed, %d skipped, %d rejected, %d cancelled; '

@@ -51,10 +51,19 @@ function transition.is_outdated(tx)
   return state.format < fleet.FORMAT or state.migrating ~= ''
 end
 
+-- Processes that stop in good order sign off. Of those that run, one calls in at least four times a lease.
+local function may_have_old_processes(tx)
+  local state = tx.fleet
+  if state.format == fleet.FORMAT then return false end
+  local has_members = state.leader_until > tx.now or redis.call('EXISTS', keys.workers) == 1
+  return has_members and math.abs(tx.now - state.alive_at) < state.lease / 2
+end
+
 local function frame(role)
   return function(shape, run)
     local tx = begin()
     if tx.fleet.format > fleet.FORMAT then return redis.error_reply('NEWERFORMAT ' .. tx.fleet.format) end
+    if may_have_old_processes(tx) then return redis.error_reply('OLDPROCESSES ' .. units.digits(tx.fleet.alive_at)) end
     if role ~= 'upgrader' and transition.is_outdated(tx) then return redis.error_reply('OLDERFORMAT migrate first') end
     if role == 'leader' and wire.leader_token() ~= tx.fleet.leader then
       return redis.error_reply('DEPOSED another coordinator leads')

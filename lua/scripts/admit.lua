@@ -26,7 +26,7 @@ local REQUEST = {
 
 local function admit(tx, job, request)
   job.state, job.admitted_at, job.counted_at = 'running', tx.now, request.repriced
-  job.cost, job.retry_reserve = request.cost, request.retry_reserve
+  job.cost, job.retry_reserve, job.upstream = request.cost, request.retry_reserve, tx.fleet.upstream
   tx.fleet.open, tx.fleet.unadmitted = tx.fleet.open + job.open, tx.fleet.unadmitted - job.open
   reservations.open_cap(tx, job)
   reservations.add(tx, job, request.cost + request.retry_reserve)

@@ -1,5 +1,6 @@
 -- Renews a worker's lease on its calls, and takes a roll call of them.
--- Replies with the `lease`, which is 0 until a coordinator has set the fleet up, and when to renew it.
+-- Replies with the `lease`, and when to renew it. It is 0 until a coordinator has set the fleet up for the worker's
+-- upstream, though a worker that the fleet has moved away from keeps it for its open calls.
 local bell = require('bell')
 local calls = require('calls')
 local fleet = require('fleet')
@@ -17,6 +18,7 @@ local MISSED_RENEWALS = 3
 
 local REQUEST = {
   worker = 'string',
+  upstream = 'string',
   host = 'string',
   problem = 'string',
   taking = 'boolean', -- it can take calls
@@ -58,15 +60,18 @@ return transition.by_anyone(REQUEST, function(tx, request)
   fleet.note_alive(tx)
   local worker, lease = calls.worker(tx, request.worker), tx.fleet.lease
   if worker.calls > 0 then take_roll_call(tx, worker, request) end
+  local is_stranger = request.upstream ~= tx.fleet.upstream
+  request.taking = request.taking and not is_stranger
   local period = units.SECOND * math.max(1, bell.dispatch(tx).takers / FLEET_RENEWALS_A_SECOND)
   period = math.floor(math.min(period, lease / RENEWALS_A_LEASE))
   count_takers(tx, request, period)
   bell.ring_if_overdue(tx)
 
-  if request.leaving and worker.calls == 0 then
+  if (request.leaving or is_stranger) and worker.calls == 0 then
     records.delete(worker)
     redis.call('ZREM', keys.workers, worker.name)
     redis.call('DEL', keys.lost(worker.name))
+    if is_stranger then return { lease = 0, renew_in = 0 } end
   else
     worker.host, worker.problem = request.host, request.problem
     calls.note_presence(tx, worker)

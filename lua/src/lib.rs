@@ -14,7 +14,7 @@ const SCRIPTS: &[(&str, &str)] = embed!("scripts":
     account admit alert allot allowances amend answered ask_balance balance bookmark cancel catalog claim
     configure count cover covered days hold inspect intake lead learned migrate miss pace pause place plan
     probe read recall reconcile recover renew resign restore serve settle shed snapshot sort stored
-    supersede sweep tick transfer trim unallot
+    supersede sweep tick ticketed transfer trim unallot
 );
 
 const MODULES: &[(&str, &str)] = embed!("modules":

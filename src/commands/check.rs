@@ -112,6 +112,7 @@ async fn check_redis(context: &Context) -> Result<String> {
 }
 
 async fn check_database(context: &Context) -> Result<String> {
+    context.spare_an_older_fleet().await?;
     let ledger = Ledger::open(&context.config().database).await?;
     Ok(format!(
         "it has {} in confirmed charges so far",

@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
 use super::keys;
-use super::serve::await_ledger;
+use super::serve::await_ledger_alone;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::{logging, signals};
@@ -38,6 +38,7 @@ pub async fn run(source: Source, command: Command) -> Result<Exit> {
         }
         Command::Keys(command) => {
             logging::foreground(context.config().log);
+            context.spare_an_older_fleet().await?;
             keys::run(&context, command).await
         }
     }
@@ -46,7 +47,9 @@ pub async fn run(source: Source, command: Command) -> Result<Exit> {
 async fn serve(address: SocketAddr, context: Context) -> Result<Exit> {
     let shutdown = signals::shutdown()?;
     let (store, listener) = (context.shared_store("gateway")?, listen(address)?);
-    if let Some(ledger) = shutdown.run_until_cancelled(await_ledger(&context.config().database)).await {
+    if let Some(ledger) =
+        shutdown.run_until_cancelled(await_ledger_alone(&store, &context.config().database)).await
+    {
         let gateway = Gateway { store, ledger: ledger?, settings: context.setup, source: context.source };
         tracing::info!("gateway at http://{}/", listener.local_addr()?);
         creditfleet_gateway::run(listener, gateway, shutdown).await;

@@ -91,6 +91,7 @@ pub async fn run(context: &Context, mut flags: Flags) -> Result<Exit> {
 
 /// The books need a coordinator, so this process hosts one unless the fleet has its own.
 async fn probe_with_books(context: &Context, flags: &Flags) -> Result<Option<Findings>> {
+    context.check_upstream().await?;
     let alone = async || context.with_store(async |store| probe(context, store, flags).await).await.map(Some);
     if context.config().redis.is_some()
         && context.with_store(async |store| Ok(store.state().await?.has_leader())).await?

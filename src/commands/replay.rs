@@ -17,7 +17,7 @@ use crate::context::Context;
 use crate::exit::Exit;
 use crate::host::Host;
 use crate::job::flags::Terms;
-use crate::job::{follow, send};
+use crate::job::{follow, resume, send};
 use crate::output::{job_name, note, say};
 use crate::signals;
 
@@ -58,12 +58,13 @@ pub async fn replay(
     if context.config().redis.is_some() {
         let store = &context.shared_store("replay")?;
         send::await_leader(store, manner.wait).await?;
-        let (names, exit) = replay.send(store).await?;
+        store.check_upstream(&context.upstream()).await?;
+        let (names, exit) = replay.send(store, false).await?;
         return if manner.wait { replay.see_through(store, &names, exit).await } else { Ok(exit) };
     }
     let interrupt = signals::shutdown()?;
     let done = Host::run(context, &interrupt, async |host| {
-        let (names, exit) = replay.send(host.store()).await?;
+        let (names, exit) = replay.send(host.store(), host.is_sole()).await?;
         run::work_only_on(host, &names).await?;
         replay.see_through(host.store(), &names, exit).await
     });
@@ -83,7 +84,8 @@ struct Replay<'a> {
 
 impl Replay<'_> {
     /// Returns the jobs that will run, and the exit code of the first that will not.
-    async fn send(&self, store: &Store) -> Result<(Vec<String>, Exit)> {
+    /// `is_alone`: no `coordinator` or `serve` has chosen the upstream, so it must be the job's own.
+    async fn send(&self, store: &Store, is_alone: bool) -> Result<(Vec<String>, Exit)> {
         follow::stored(store).await?;
         let jobs = match &self.job {
             Some(job) => vec![job.clone()],
@@ -94,6 +96,9 @@ impl Replay<'_> {
         if jobs.is_empty() {
             say("No task is dead.");
         }
+        for job in jobs.iter().filter(|_| is_alone) {
+            resume::check_upstream(store, &self.context.upstream(), job).await?;
+        }
         for job in jobs {
             // A round that has finished by now is in the ledger before its tasks are read.
             let original = self.ledger.find_job(&job).await?;
@@ -103,6 +108,7 @@ impl Replay<'_> {
                 say(format!("{} has nothing to replay.", job_name(&job)));
                 continue;
             };
+            resume::check_upstream(store, &self.context.upstream(), &name).await?;
             send::amend(store, &name, self.terms).await?;
             let (options, reuse) = self.terms(fleet, &original).await?;
             let producer = Producer::new(store, &name).replaying(original.id).reusing(reuse);

@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::exit::{Exit, bad_input};
 use crate::host::Host;
 use crate::job::flags::JobFlags;
+use crate::job::resume::{self, Earlier};
 use crate::job::{dry_run, follow, send, summary};
 use crate::output::{count, note, say};
 use crate::signals;
@@ -43,15 +44,12 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
     let file = flags.job.open(&context.setup)?;
     let out = output(context, &flags, &file)?;
     if flags.job.dry_run {
+        context.check_upstream().await?;
         return dry_run::dry_run(context, &flags.job, &file).await;
     }
-    // A job whose old deadline has passed would be ended before it could be given a new one.
-    let amend = async |store: &Store| match unfinished_run(store, &flags.job, &file.digest()).await? {
-        Some(name) => send::amend(store, &name, &flags.job.terms).await,
-        None => Ok(()),
-    };
-    let work = async |host: &Host| work(context, host, &flags.job, &file, out).await;
-    let done = Host::run_after(context, &signals::shutdown()?, amend, work).await?;
+    let prepare = async |store: &Store| prepare(context, store, &flags.job, &file).await;
+    let work = async |host: &Host, earlier| work(context, host, &flags.job, &file, earlier, out).await;
+    let done = Host::run_after(context, &signals::shutdown()?, prepare, work).await?;
     Ok(done.unwrap_or_else(|| {
         note("Stopped. The same command resumes the run, and pays for no finished task again.");
         Exit::Failure
@@ -83,16 +81,41 @@ fn output(context: &Context, flags: &Flags, file: &TaskFile) -> Result<Option<Ou
     Ok(Some(Output { destination, needs_bodies: writing.needs_bodies() }))
 }
 
+async fn prepare(
+    context: &Context,
+    store: &Store,
+    flags: &JobFlags,
+    file: &TaskFile,
+) -> Result<Option<Earlier>> {
+    let upstream = context.upstream();
+    if let Some(name) = &flags.job {
+        resume::check_upstream(store, &upstream, name).await?;
+    }
+    let earlier = Earlier::find(store, &upstream, flags, file).await?;
+    // A job whose old deadline has passed would be ended before it could be given a new one.
+    if let Some(earlier) = &earlier
+        && earlier.goes_on(store).await?
+    {
+        send::amend(store, &earlier.name, &flags.terms).await?;
+    }
+    Ok(earlier)
+}
+
 async fn work(
     context: &Context,
     host: &Host,
     flags: &JobFlags,
     file: &TaskFile,
+    earlier: Option<Earlier>,
     out: Option<Output>,
 ) -> Result<Exit> {
     let (store, digest) = (host.store(), file.digest());
     send::pass_inbox(store).await?;
-    let name = match unfinished_run(store, flags, &digest).await? {
+    let resumed = match earlier {
+        Some(earlier) => earlier.resume_or_end(store).await?,
+        None => None,
+    };
+    let name = match resumed {
         Some(name) => name,
         None => send::name(store, flags, file).await?,
     };
@@ -131,21 +154,6 @@ async fn work(
     }
     store.forget_run(&digest).await?;
     Ok(exit)
-}
-
-/// The job of an earlier run of this file whose results have not been handed over.
-async fn unfinished_run(store: &Store, flags: &JobFlags, digest: &str) -> Result<Option<String>> {
-    let earlier = store.run_of(digest).await?;
-    let Some(name) = earlier.filter(|name| flags.job.as_ref().is_none_or(|wanted| wanted == name)) else {
-        return Ok(None);
-    };
-    let job = store.job(&name).await?;
-    let is_given_up = match job.ending.as_str() {
-        "" => job.state == Stage::Unknown,
-        "deadline" => job.admitted_at.is_none(),
-        _ => true,
-    };
-    Ok((!is_given_up).then_some(name))
 }
 
 /// Starts the worker. A private fleet first sets aside what earlier runs left, so that nobody pays for it unasked.

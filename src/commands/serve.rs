@@ -16,14 +16,14 @@ use tokio::time::sleep;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::host::{Host, warn_of_settings};
+use crate::host::{Host, Role, warn_of_settings};
 use crate::signals;
 
 const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct CoordinatorFlags {
-    /// Make the configured database this fleet's ledger, in place of one that is gone for good
+    /// Make the configured database this fleet's ledger, in place of a ledger or a fleet that is gone for good
     #[arg(long)]
     adopt_ledger: bool,
 }
@@ -40,21 +40,25 @@ pub async fn worker(context: &Context) -> Result<Exit> {
 pub async fn coordinator(context: Context, flags: CoordinatorFlags) -> Result<Exit> {
     let shutdown = signals::shutdown()?;
     let (store, client) = (context.shared_store("coordinator")?, context.client()?);
+    let identity = context.identity(&store)?;
     let (setup, source) = (context.setup.setup, context.source);
     let config = setup.config.clone();
     let listener = listen(config.listen).await?;
-    let stores = async { await_redis(&store).await.and(await_ledger(&config.database).await) };
+    let stores = async {
+        await_redis(&store).await?;
+        await_ledger(&config.database).await
+    };
     let Some(ledger) = shutdown.run_until_cancelled(stores).await.transpose()? else { return Ok(Exit::Done) };
     tracing::info!("dashboard at http://{}/", listener.local_addr()?);
 
     let site = Site { store: store.clone(), ledger: ledger.clone(), config };
     let options = Options {
         source: source.clone(),
-        schedules: true,
+        serves: true,
         adopt_ledger: flags.adopt_ledger,
         ..Options::default()
     };
-    let coordinator = Coordinator { store, ledger, client, setup, options };
+    let coordinator = Coordinator { store, ledger, client, setup, identity, options };
     let served = tokio::spawn(web::serve_with(listener, site, source, shutdown.clone()));
     tokio::spawn(coordinator.run(shutdown)).await??;
     served.await??;
@@ -62,7 +66,7 @@ pub async fn coordinator(context: Context, flags: CoordinatorFlags) -> Result<Ex
 }
 
 /// `serve`: all of them in one process.
-pub async fn everything(context: &Context) -> Result<Exit> {
+pub async fn everything(context: &Context, flags: CoordinatorFlags) -> Result<Exit> {
     let (shutdown, client) = (signals::shutdown()?, context.client()?);
     let connection = context.connect_to_serve().await?;
     let listener = listen(context.config().listen).await?;
@@ -71,7 +75,7 @@ pub async fn everything(context: &Context) -> Result<Exit> {
     let stores = async {
         await_redis(&connection.store).await?;
         if connection.is_sole() {
-            take_up_jobs(&connection.store).await?;
+            take_up_jobs(context, &connection.store).await?;
         }
         await_ledger(&context.config().database).await
     };
@@ -81,7 +85,7 @@ pub async fn everything(context: &Context) -> Result<Exit> {
     // The parts are stopped in the opposite order, so one that takes in work goes after these.
     let mut host = Host::new(connection, ledger);
     host.start_dashboard(context, listener);
-    let ready = host.start(context, client, true);
+    let ready = host.start(context, client, Role::Server { adopt_ledger: flags.adopt_ledger })?;
     shutdown.run_until_cancelled(host.until(&ready)).await;
     host.start_worker();
     if let Some(listener) = callers {
@@ -99,9 +103,10 @@ pub async fn everything(context: &Context) -> Result<Exit> {
 }
 
 /// A `run` in this folder sets the other jobs aside, scheduled ones among them.
-async fn take_up_jobs(store: &Store) -> Result<()> {
+async fn take_up_jobs(context: &Context, store: &Store) -> Result<()> {
     for name in store.open_jobs().await? {
-        if store.job(&name).await?.held {
+        let job = store.job(&name).await?;
+        if job.held && !job.upstream.differs_from(&context.upstream()) {
             store.hold(&name, false).await?;
             tracing::info!(
                 "Job {name} had been set aside, and goes on now. `creditfleet cancel {name}` ends it."
@@ -117,6 +122,7 @@ async fn listen(address: SocketAddr) -> Result<TcpListener> {
         .with_context(|| format!("cannot listen on {address}; set `listen` to a free address"))
 }
 
+/// Also waits for the processes of an older release to stop, and migrates what they leave in Redis.
 async fn await_redis(store: &Store) -> Result<()> {
     let key = store.keys().state();
     persist(
@@ -124,11 +130,20 @@ async fn await_redis(store: &Store) -> Result<()> {
         |error| !matches!(error, LinkError::Unusable { .. }),
     )
     .await?;
+    persist(async || store.state().await, creditfleet_store::Error::is_fatal).await?;
     warn_of_settings(store).await;
     Ok(())
 }
 
-pub async fn await_ledger(database: &str) -> Result<Ledger> {
+/// As [`await_ledger`], for a process that can start while Redis is down.
+pub async fn await_ledger_alone(store: &Store, database: &str) -> Result<Ledger> {
+    if persist(async || Ledger::is_outdated(database).await, creditfleet_ledger::Error::is_fatal).await? {
+        await_redis(store).await?;
+    }
+    await_ledger(database).await
+}
+
+async fn await_ledger(database: &str) -> Result<Ledger> {
     Ok(persist(async || Ledger::open(database).await, creditfleet_ledger::Error::is_fatal).await?)
 }
 

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::job::flags::JobFlags;
-use crate::job::{dry_run, follow, send, summary};
+use crate::job::{dry_run, follow, resume, send, summary};
 
 /// How long a summary waits for the database.
 const LEDGER_WAIT: Duration = Duration::from_secs(5);
@@ -28,12 +28,15 @@ pub struct Flags {
 pub async fn run(context: &Context, Flags { job: flags, wait }: Flags) -> Result<Exit> {
     let file = flags.open(&context.setup)?;
     if flags.dry_run {
+        context.check_upstream().await?;
         return dry_run::dry_run(context, &flags, &file).await;
     }
     let store = &context.shared_store("submit")?;
     store.link().check_version(&store.keys().state()).await?;
-    let name = send::name(store, &flags, &file).await?;
+    let (name, upstream) = (send::name(store, &flags, &file).await?, context.upstream());
     send::await_leader(store, wait).await?;
+    store.check_upstream(&upstream).await?;
+    resume::check_upstream(store, &upstream, &name).await?;
     send::amend(store, &name, &flags.terms).await?;
     match send::announce(&send::send_file(context, store, &name, &file, &flags).await?) {
         Some(exit) => Ok(exit),

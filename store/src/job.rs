@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::fields::{Field, record};
+use crate::upstream::Upstream;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -72,11 +73,17 @@ record! {
         pub decided_entry: String,
         /// `cancelled`, `deadline`, `expired`, `superseded` or `missed`, if it was ended early.
         pub ending: String,
-        /// Set aside by a `run` of another file.
+        /// Set aside by a `run` of another file, or because the fleet calls another upstream.
         pub held: bool,
         pub created_at: Option<Timestamp>,
         pub admitted_at: Option<Timestamp>,
         pub finished_at: Option<Timestamp>,
+        /// When one of its tasks last succeeded.
+        #[serde(skip)]
+        pub answered_at: Option<Timestamp>,
+        /// What it was admitted against.
+        #[serde(skip)]
+        pub upstream: Upstream,
         pub total: u64,
         /// Tasks without a result.
         pub open: u64,

@@ -1,4 +1,4 @@
-//! The leading coordinator's side of the scripts. Each call fails with [`Error::Deposed`](crate::Error)
+//! The leading coordinator's side of the scripts. Each call fails with [`Error::Deposed`]
 //! once another leads.
 //!
 //! | Module | Job |
@@ -35,11 +35,15 @@ pub use self::reuse::{Answered, Page, Served, Serving, Waiting};
 pub use self::{clients::Period, sequels::Made};
 use crate::fields::Replied;
 use crate::state::State;
+use crate::upstream::Upstream;
 use crate::wire::{Again, Attachments, Request, micros, received, requests};
-use crate::{Result, Store};
+use crate::{Error, Result, Store};
 
 requests! {
-    "lead" Lead<'a> { token: &'a str, ledger: &'a str, lease: u64, epoch: &'a str, sole: bool, adopt: bool } -> Elected;
+    "lead" Lead<'a> {
+        token: &'a str, ledger: &'a str, lease: u64, epoch: &'a str, sole: bool, adopt: bool,
+        upstream: &'a str, account: &'a str, serves: bool, is_new: bool,
+    } -> Elected;
     "tick" Tick {} -> Replied<State>;
     "resign" Resign {} -> ();
     "pace" Pace { rate: f64, request_share: f64, cut: bool } -> ();
@@ -48,7 +52,6 @@ requests! {
     "alert" Alert<'a> { name: &'a str, job: &'a str, text: &'a str } -> ();
     "bookmark" Bookmark<'a> { name: &'a str, value: &'a str } -> ();
     "miss" Miss<'a> { job: &'a str, series: &'a str, text: &'a str } -> ();
-    "supersede" Supersede<'a> { job: &'a str } -> ();
 }
 
 received! {
@@ -61,6 +64,8 @@ pub(crate) enum Role {
     Leading,
     Standby,
     OtherLedger,
+    OtherUpstream,
+    Contested,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +77,13 @@ pub struct Bid<'a> {
     pub sole: bool,
     /// Make this ledger the fleet's in place of another.
     pub adopt: bool,
+    pub upstream: &'a Upstream,
+    /// Changes with the upstream and with the key.
+    pub account: &'a str,
+    /// The bidder is a `coordinator` or a `serve`, and no passing command.
+    pub serves: bool,
+    /// It has neither led nor stood by yet. Only then may it move the fleet to its upstream.
+    pub is_new: bool,
 }
 
 #[derive(Debug)]
@@ -91,13 +103,34 @@ pub struct Leader {
 impl Store {
     pub async fn bid(&self, bid: Bid<'_>) -> Result<Election> {
         let (token, epoch) = (Uuid::new_v4().to_string(), Uuid::new_v4().to_string());
-        let Bid { ledger, lease, sole, adopt } = bid;
-        let lead = Lead { token: &token, ledger, lease: micros(lease), epoch: &epoch, sole, adopt };
-        Ok(match self.run(&lead).await?.role {
-            Role::Leading => Election::Leading(Leader { store: self.clone(), token }),
-            Role::Standby => Election::Standby,
-            Role::OtherLedger => Election::OtherLedger,
-        })
+        let Bid { ledger, lease, sole, adopt, upstream: ours, account, serves, is_new } = bid;
+        let (lease, upstream) = (micros(lease), ours.as_str());
+        let lead = Lead {
+            token: &token,
+            ledger,
+            lease,
+            epoch: &epoch,
+            sole,
+            adopt,
+            upstream,
+            account,
+            serves,
+            is_new,
+        };
+        loop {
+            match self.run(&lead).await?.role {
+                Role::Leading => return Ok(Election::Leading(Leader { store: self.clone(), token })),
+                Role::Standby => return Ok(Election::Standby),
+                Role::OtherLedger => return Ok(Election::OtherLedger),
+                Role::OtherUpstream => {
+                    return Err(Error::OtherUpstream {
+                        ours: ours.clone(),
+                        fleets: self.state().await?.upstream,
+                    });
+                }
+                Role::Contested => self.check_upstream(ours).await?,
+            }
+        }
     }
 }
 
@@ -156,7 +189,7 @@ impl Leader {
     /// Ends a scheduled run, unless it has been admitted.
     #[doc(hidden)]
     pub async fn supersede(&self, job: &str) -> Result<()> {
-        self.run(&Supersede { job }).await
+        self.store.supersede(job, false).await
     }
 
     async fn run<R: Request>(&self, request: &R) -> Result<R::Reply> {

@@ -8,6 +8,7 @@
 //! | `fleet` | the [`Store`], and what anyone may read or ask of a fleet |
 //! | [`state`], [`job`] | the fleet's hash and a job's, typed |
 //! | [`overview`] | what `status` and the dashboard show |
+//! | [`upstream`] | the provider and base URL that a fleet's calls go to |
 //! | [`producer`] | sending a job |
 //! | `submissions` | what lets a command resume a job |
 //! | [`session`] | a worker's calls |
@@ -43,6 +44,7 @@ pub mod session;
 pub mod state;
 pub mod stream;
 mod submissions;
+pub mod upstream;
 mod wire;
 
 pub use fleet::{Cancelled, Store};

@@ -1,12 +1,16 @@
 //! Running the Lua scripts, and the errors that they answer with.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use bytes::Bytes;
 use redis::{Cmd, RedisError};
 
+use crate::upstream::Upstream;
 use crate::wire::{Attachments, Done, Request, packed, requests};
 use crate::{Result, Store};
+
+const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 static BUNDLE: LazyLock<String> = LazyLock::new(creditfleet_lua::bundle);
 static HASH: LazyLock<String> = LazyLock::new(|| redis::Script::new(&BUNDLE).get_hash().into());
@@ -21,6 +25,15 @@ pub enum Error {
         "this fleet's Redis data has format version {0}, which a newer creditfleet wrote; upgrade this one"
     )]
     NewerFormat(String),
+    #[error(
+        "an older creditfleet is still running this fleet. Stop its workers and coordinators first, and this one will migrate their data"
+    )]
+    OldProcesses,
+    #[error(
+        "this process calls {ours}, but its fleet calls {}. Give it the fleet's `provider` and `base_url` (look at CREDITFLEET_BASE_URL too), or a folder and a fleet of its own. To move the fleet, stop its processes and start `coordinator` or `serve` with the new values",
+        fleets.beside(ours)
+    )]
+    OtherUpstream { ours: Upstream, fleets: Upstream },
     #[error("Redis holds {0} that cannot be read")]
     Unreadable(&'static str),
 }
@@ -28,7 +41,7 @@ pub enum Error {
 impl Error {
     /// Whether trying again cannot help.
     pub fn is_fatal(&self) -> bool {
-        matches!(self, Self::NewerFormat(_))
+        matches!(self, Self::NewerFormat(_) | Self::OtherUpstream { .. })
     }
 
     /// Whether Redis refused a write because it is at `maxmemory`.
@@ -60,7 +73,8 @@ impl Store {
         Ok(self.exchange(request, "", Attachments::default()).await?.0)
     }
 
-    /// Returns the reply and its attachments. Data of an older format is migrated first.
+    /// Returns the reply and its attachments. Data of an older format is migrated first, unless its processes
+    /// are alive. Those that have just been killed look so, but do not call in again.
     pub(crate) async fn exchange<R: Request>(
         &self,
         request: &R,
@@ -68,11 +82,27 @@ impl Store {
         attachments: Attachments<'_>,
     ) -> Result<(R::Reply, Vec<Bytes>)> {
         let cmd = self.command(request, leader_token, attachments);
+        let mut heard = None;
         loop {
-            match self.evaluate::<R>(&cmd).await {
-                Err(Error::Redis(error)) if error.code() == Some("OLDERFORMAT") => self.migrate().await?,
+            let error = match self.evaluate::<R>(&cmd).await {
+                Err(Error::Redis(error)) if error.code() == Some("OLDERFORMAT") => match self.migrate().await
+                {
+                    Err(Error::Redis(error)) => error,
+                    migrated => {
+                        migrated?;
+                        continue;
+                    }
+                },
+                Err(Error::Redis(error)) => error,
                 reply => return reply,
+            };
+            let Some(alive_at) = error.detail().filter(|_| error.code() == Some("OLDPROCESSES")) else {
+                return Err(Error::Redis(error));
+            };
+            if heard.get_or_insert_with(|| alive_at.to_owned()) != alive_at {
+                return Err(Error::OldProcesses);
             }
+            tokio::time::sleep(LOOK_EVERY).await;
         }
     }
 

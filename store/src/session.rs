@@ -17,13 +17,14 @@ use uuid::Uuid;
 pub use self::call::Call;
 use crate::link::Blocking;
 use crate::stream::LONGEST_BLOCK;
+use crate::upstream::Upstream;
 use crate::wire::{Attachments, received, requests};
 use crate::{Result, Store};
 
 requests! {
-    "claim" Claim<'a> { worker: &'a str, serial: u64, first_call: u64, most: usize } -> Granted;
+    "claim" Claim<'a> { worker: &'a str, serial: u64, first_call: u64, most: usize, upstream: &'a str } -> Granted;
     "renew" Renew<'a> {
-        worker: &'a str, host: &'a str, problem: &'a str, taking: bool, leaving: bool,
+        worker: &'a str, upstream: &'a str, host: &'a str, problem: &'a str, taking: bool, leaving: bool,
         next_call: u64, unsettled: &'a [u64],
     } -> Renewed;
 }
@@ -95,18 +96,37 @@ pub struct Session {
     settlements: u64,
     next_call: u64,
     source: String,
+    upstream: Upstream,
 }
 
 impl Session {
     pub fn new(store: Store) -> Self {
         let name = Uuid::new_v4().simple().to_string()[..12].into();
-        Self { store, name, claims: 0, settlements: 0, next_call: 1, source: String::new() }
+        Self {
+            store,
+            name,
+            claims: 0,
+            settlements: 0,
+            next_call: 1,
+            source: String::new(),
+            upstream: Upstream::default(),
+        }
     }
 
     /// Says where this worker's calls go. Without that, its answers are not reused.
     #[doc(hidden)]
     pub fn calling(self, source: Source) -> Self {
         Self { source: source.0.to_string(), ..self }
+    }
+
+    /// The worker gets calls only while this is its fleet's upstream.
+    pub fn serving(self, upstream: Upstream) -> Self {
+        Self { upstream, ..self }
+    }
+
+    /// Fails if a coordinator with another upstream leads.
+    pub async fn check_upstream(&self) -> Result<()> {
+        self.store.check_upstream(&self.upstream).await
     }
 
     pub fn name(&self) -> &str {
@@ -134,7 +154,13 @@ impl Session {
     }
 
     fn next_claim(&self, most: usize) -> Claim<'_> {
-        Claim { worker: &self.name, serial: self.claims + 1, first_call: self.next_call, most }
+        Claim {
+            worker: &self.name,
+            serial: self.claims + 1,
+            first_call: self.next_call,
+            most,
+            upstream: self.upstream.as_str(),
+        }
     }
 
     fn accept(&mut self, granted: &Granted, packed: &[Bytes]) -> Result<(Vec<Call>, Next)> {
@@ -150,11 +176,12 @@ impl Session {
     }
 
     /// `unsettled` has the number of every call that is open or in hand. Returns the lease, unless no
-    /// coordinator has set the fleet up.
+    /// coordinator has set the fleet up for this upstream.
     pub async fn renew(&self, presence: Presence<'_>, unsettled: &[u64]) -> Result<Option<Lease>> {
         let Presence { host, problem, taking, leaving } = presence;
         let request = Renew {
             worker: &self.name,
+            upstream: self.upstream.as_str(),
             host,
             problem,
             taking,

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use crate::fields::{instant, record};
 use crate::job::Job;
 use crate::stream::position;
+use crate::upstream::Upstream;
 
 record! {
     /// The fleet's records, with the counts that stand beside them. Times are microseconds of Redis's clock.
@@ -22,6 +23,9 @@ record! {
         pub epoch: String,
         /// A coordinator has set the fleet up.
         pub restored: bool,
+        /// The id of the fleet's ledger.
+        pub ledger: String,
+        pub upstream: Upstream,
         pub leader_until: u64,
         pub lease: u64,
         pub grace_until: u64,

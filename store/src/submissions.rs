@@ -3,12 +3,18 @@
 use creditfleet_core::Credits;
 use jiff::Timestamp;
 
-use crate::wire::{Done, OrFalse, credits_or_false, requests, time_or_false};
+use crate::wire::{Done, OrFalse, credits_or_false, received, requests, time_or_false};
 use crate::{Result, Store};
 
 requests! {
     "hold" Hold<'a> { job: &'a str, held: bool } -> ();
     "amend" Amend<'a> { job: &'a str, max_credits: OrFalse<i64>, deadline: OrFalse<i64> } -> Done;
+    "supersede" Supersede<'a> { job: &'a str, even_if_admitted: bool } -> ();
+    "ticketed" Ticketed<'a> { job: &'a str, cursor: &'a str, offset: u64 } -> Looked;
+}
+
+received! {
+    Looked { found: bool, cursor: String, delayed: u64 }
 }
 
 /// As long as a job's name is taken.
@@ -42,6 +48,24 @@ impl Store {
 
     pub async fn forget_run(&self, digest: &str) -> Result<()> {
         self.ask("DEL", self.keys().run(digest)).await
+    }
+
+    /// Ends a job because a later run takes its place.
+    pub async fn supersede(&self, job: &str, even_if_admitted: bool) -> Result<()> {
+        self.run(&Supersede { job, even_if_admitted }).await
+    }
+
+    /// Whether any of the job's waiting tasks has paid for a ticket.
+    pub async fn has_tickets(&self, job: &str) -> Result<bool> {
+        let (mut cursor, mut offset, mut has_seen_lanes) = ("0".to_owned(), 0, false);
+        loop {
+            let looked = self.run(&Ticketed { job, cursor: &cursor, offset }).await?;
+            has_seen_lanes |= looked.cursor == "0";
+            if looked.found || (has_seen_lanes && looked.delayed == 0) {
+                return Ok(looked.found);
+            }
+            (cursor, offset) = (looked.cursor, offset + looked.delayed);
+        }
     }
 
     /// A held job keeps its reservation and sends nothing.

@@ -172,10 +172,10 @@ fn a_coordinator_with_another_database_refuses_to_lead() {
 fn a_newer_format_is_refused() {
     let (fleet, redis) = Fleet::shared(json!({}));
     drop(fleet.start(0));
-    assert_eq!(redis.ask::<u32>("HGET cf:{default}:state format"), 2);
-    redis.ask::<()>("HSET cf:{default}:state format 3");
+    assert_eq!(redis.ask::<u32>("HGET cf:{default}:state format"), 3);
+    redis.ask::<()>("HSET cf:{default}:state format 4");
     for command in ["worker", "coordinator", "status", "pause"] {
-        fleet.cli(command, 1).says("format version 3");
+        fleet.cli(command, 1).says("format version 4");
     }
 }
 

@@ -103,14 +103,11 @@ fn the_most_specific_setting_counts_and_never_beats_all() {
 
 #[test]
 fn neither_a_failure_nor_another_base_url_nor_a_forgotten_answer_is_reused() {
-    let fleet = Fleet::new(json!({"reuse": "1h"}));
-    let database = format!("sqlite://{}", fleet.path("shared.db").display());
-    let (mut fleet, other) = (fleet, Fleet::new(json!({"reuse": "1h", "database": database})));
-    fleet.configure(json!({"database": database}));
-    keywords(&other, "a", 0..10);
-    other.cli("run a.jsonl", 0);
-
+    let (fleet, other) = (Fleet::new(json!({"reuse": "1h"})), Fleet::new(json!({})));
     keywords(&fleet, "a", 0..10);
+    fleet.launch(&mut crate::identity::rehearsing(&fleet, &other, "run a.jsonl")).exits(0);
+    assert_eq!(billed(&other), Credits::whole(10));
+
     fleet.sandbox.intercept(|call| (call.query() == "q3").then(|| Canned::refusal(1000)));
     fleet.cli("run a.jsonl --job first", 4);
     assert_eq!(billed(&fleet), Credits::whole(9));

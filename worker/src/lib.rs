@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use creditfleet_provider::Client;
 use creditfleet_store::Store;
+use creditfleet_store::upstream::Upstream;
 use tokio_util::sync::CancellationToken;
 
 pub use backoff::BAD_KEY;
@@ -22,6 +23,8 @@ pub use backoff::BAD_KEY;
 pub struct Options {
     /// Shown beside the worker's name in `status`.
     pub host: String,
+    /// Where the client's calls go.
+    pub upstream: Upstream,
     /// How long after `shutdown` it may take to finish and settle its calls.
     pub drain: Duration,
 }
@@ -43,7 +46,7 @@ pub async fn run(
     options: Options,
     shutdown: CancellationToken,
 ) -> Result<(), Error> {
-    let mut worker = worker::Worker::new(store, client, options.host, shutdown.clone());
+    let mut worker = worker::Worker::new(store, client, options.host, options.upstream, shutdown.clone());
     let deadline = async {
         shutdown.cancelled().await;
         tokio::time::sleep(options.drain).await;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use creditfleet_provider::Client;
 use creditfleet_store::session::{Bell, Call, Next, Presence, Session, Settled};
+use creditfleet_store::upstream::Upstream;
 use creditfleet_store::{Result, Store};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -39,8 +40,14 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(store: Store, client: Client, host: String, shutdown: CancellationToken) -> Self {
-        let (session, now) = (Session::new(store).calling(client.source()), Instant::now());
+    pub fn new(
+        store: Store,
+        client: Client,
+        host: String,
+        upstream: Upstream,
+        shutdown: CancellationToken,
+    ) -> Self {
+        let (session, now) = (Session::new(store).calling(client.source()).serving(upstream), Instant::now());
         Self {
             bell: Some(session.bell()),
             session,
@@ -110,6 +117,9 @@ impl Worker {
         let due = self.taking && self.claim_at.is_some_and(|at| at <= Instant::now());
         if self.lease.is_some() && (due || self.claim_asked.is_some()) {
             self.claim().await?;
+        }
+        if self.lease.is_none() && self.calls.count() == 0 {
+            self.shutdown.run_until_cancelled(self.session.check_upstream()).await.transpose()?;
         }
         Ok(())
     }

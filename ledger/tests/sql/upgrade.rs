@@ -35,7 +35,7 @@ async fn results_of(ledger: &Ledger, job: &str) -> usize {
 async fn a_ledger_of_format_1_opens_whole(database: &Database) {
     load(database).await;
     let ledger = database.open().await;
-    assert_eq!(database.ask("SELECT format FROM ledger").await, [2.0]);
+    assert_eq!(database.ask("SELECT format FROM ledger").await, [3.0]);
     let done = ledger.summary("done").await.unwrap();
     assert_eq!((done[0].failed, done[1].succeeded, done[1].confirmed), (1, 9, credits("9")));
     assert_eq!(results_of(&ledger, "done").await, 10);

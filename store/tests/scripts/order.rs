@@ -1,10 +1,10 @@
 //! Which task goes next.
 
 use creditfleet_store::Error;
-use creditfleet_store::leader::{Bid, Election};
+use creditfleet_store::leader::Election;
 use creditfleet_testkit::Redis;
 
-use crate::rig::{Rig, SECOND, id_of, succeed, task};
+use crate::rig::{Rig, SECOND, bid, id_of, succeed, task};
 
 /// The ids of the next calls, claimed one at a time as the clock moves on by a credit.
 async fn next(rig: &mut Rig, count: usize) -> String {
@@ -50,7 +50,7 @@ async fn cheap_tasks_do_not_starve_a_dear_one() {
 async fn a_deposed_leader_changes_nothing() {
     let redis = Redis::start();
     let mut rig = rig(&redis).await;
-    let bid = Bid { ledger: "ledger", lease: rig.setup.config.lease, sole: false, adopt: false };
+    let bid = bid(&rig.setup);
     assert!(matches!(rig.store.bid(bid).await.unwrap(), Election::Standby));
     rig.advance(16 * SECOND);
     assert!(matches!(rig.store.bid(bid).await.unwrap(), Election::Leading(_)));

@@ -22,6 +22,7 @@ use creditfleet_store::producer::Producer;
 use creditfleet_store::session::{Call, Finished, Session};
 use creditfleet_store::state::State;
 use creditfleet_store::stream::{RawEntry, START};
+use creditfleet_store::upstream::Upstream;
 use creditfleet_testkit::Redis;
 
 pub const SECOND: u64 = 1_000_000;
@@ -42,6 +43,12 @@ pub struct Rig {
     stored_to: String,
 }
 
+pub fn bid(setup: &Setup) -> Bid<'static> {
+    static UNKNOWN: std::sync::LazyLock<Upstream> = std::sync::LazyLock::new(Upstream::default);
+    let (ledger, lease, upstream) = ("ledger", setup.config.lease, &*UNKNOWN);
+    Bid { ledger, lease, sole: false, adopt: false, upstream, account: "", serves: true, is_new: true }
+}
+
 impl Rig {
     /// Empties the server first. The provider has no balance call.
     pub async fn new(server: &Redis, config: &str, catalog: &str) -> Self {
@@ -60,7 +67,7 @@ impl Rig {
             base_url: String::new(),
         };
         let store = Store::new(&server.url(), "default").unwrap();
-        let bid = Bid { ledger: "ledger", lease: setup.config.lease, sole: false, adopt: false };
+        let bid = bid(&setup);
         let Election::Leading(leader) = store.bid(bid).await.unwrap() else { panic!("nobody else leads") };
         let (redis, answers) = (server.connection(), HashMap::new());
         let rig = Self { store, leader, setup, extras, now, redis, answers, stored_to: START.into() };

@@ -28,6 +28,8 @@ bulk: {price: 1, batch: {max_items: 4, flush: 0s}}";
 fn load(redis: &Redis) -> Store {
     redis.ask::<()>("FLUSHALL");
     redis.load(FIXTURE);
+    // The fixture's clock stands still, so its processes would never fall silent.
+    redis.ask::<()>("HDEL cf:{default}:state alive_at");
     Store::new(&redis.url(), "default").unwrap()
 }
 
@@ -99,7 +101,7 @@ async fn an_upgrade_that_is_killed_after_any_step_ends_the_same() {
         for _ in 0..killed_after {
             store.migrate_one_step().await.unwrap();
         }
-        assert_eq!(redis.ask::<u32>("HGET cf:{default}:state format"), 2, "an old process would go on");
+        assert_eq!(redis.ask::<u32>("HGET cf:{default}:state format"), 3, "an old process would go on");
         let next = Store::new(&redis.url(), "default").unwrap();
         assert_eq!(
             (next.state().await.unwrap(), keys(&redis)),
