@@ -26,6 +26,8 @@ fn of_format_2() -> (Fleet, Redis) {
     let settings = serde_json::from_str(include_str!("../fixtures/format-2/settings.json")).unwrap();
     let (fleet, redis) = Fleet::shared(settings);
     redis.load(include_str!("../fixtures/format-2/redis.txt"));
+    // Its dead worker would be given the whole of its old lease.
+    redis.ask::<()>("HSET cf:{default}:state lease 3000000");
     let statements = [
         include_str!("../../ledger/migrations/1.sql"),
         include_str!("../../ledger/migrations/2.sql"),
@@ -122,8 +124,7 @@ fn a_killed_fleet_of_format_2_finishes_its_work() {
     let needed: u64 = ranks.iter().filter(|result| result["stopped"].is_string()).map(pages).sum();
     assert_eq!(ranks.len() as u64, needed, "each page has one result");
     assert!(tickets.iter().all(|result| result["attempts"] == 1));
-    // Stored answers count only for their own base URL, which this test cannot have, so one request is made again.
-    assert!(twins.iter().filter(|result| result["credits_total"] != 0).count() <= 22);
+    assert_eq!(fleet.sandbox.books().repeats, 0, "twins still share a call");
     fleet.cli("report --by tag:client --csv", 0).says(&format!(",{},", ranks.len()));
 }
 
