@@ -142,6 +142,10 @@ impl Reader<'_> {
         if let Some(last) = before.reading() {
             let open = after.flying + (after.booked - before.booked).max(Credits::ZERO);
             reading.unseen = last.carry_to(&reading, disturbance.is_some(), young, open);
+        } else if before.read_booked > Credits::ZERO {
+            // The key has changed, perhaps within one account. What the last reading showed is not counted again.
+            let unread = before.unseen + before.booked - before.read_booked;
+            reading.unseen = unread.clamp(Credits::ZERO, young);
         }
         let mut funds = after.funds();
         funds.balance = Some(balance);

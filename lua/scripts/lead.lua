@@ -43,7 +43,7 @@ return transition.by_anyone(REQUEST, function(tx, request)
   if state.epoch == '' then
     state.epoch, state.born_at = request.epoch, tx.now
   end
-  if state.account ~= request.account then forget_balance(tx) end
+  if state.account ~= '' and state.account ~= request.account then forget_balance(tx) end
   state.served = request.serves or state.served and not has_another_upstream
   state.upstream, state.account = request.upstream, request.account
   state.leader, state.leader_until, state.ledger = request.token, tx.now + request.lease, request.ledger
