@@ -1,6 +1,6 @@
 """Runs the named benchmarks or parts of one, or all:  measure.py [NAME...]
 
-BENCH_SCALE=0.05 shrinks money, chains, tickets, clients and windows for a trial.
+BENCH_SCALE=0.05 shrinks money, ordering, chains, tickets, clients and windows for a trial.
 """
 
 import sys
@@ -10,6 +10,7 @@ from clients import clients
 from gateway import PARTS as GATEWAY_PARTS
 from gateway import gateway
 from money import money
+from ordering import ordering
 from pacing import hidden, idle, workers
 from replies import endless, replies
 from reuse import PARTS as REUSE_PARTS
@@ -19,7 +20,7 @@ from versus import versus
 from windows import windows
 
 SPEED = versus, gateway, workers, idle
-SCALE = million, jobs, replies, endless, reuse, chains, tickets, clients
+SCALE = million, ordering, jobs, replies, endless, reuse, chains, tickets, clients
 BENCHMARKS = {run.__name__: run for run in (money, *SPEED, *SCALE, hidden, windows)}
 CHOICES = BENCHMARKS | GATEWAY_PARTS | REUSE_PARTS
 

@@ -69,7 +69,9 @@ async fn count(store: &Store, leader: &Leader, ledger: &Ledger, setup: &Settings
         return Ok(());
     }
     let is_counted = |tag: &String| {
-        [&counted, &state.allowance_tags].iter().all(|tags| tags.lines().any(|line| line == tag))
+        [&counted, &state.allowance_tags]
+            .iter()
+            .all(|tags| tags.lines().any(|line| line.split('=').next() == Some(tag)))
     };
     let (kept, new) = wanted.0.clone().into_iter().partition(|(tag, _)| is_counted(tag));
     let (kept, new) = (Allowances(kept), Allowances(new));

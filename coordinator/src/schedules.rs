@@ -13,6 +13,7 @@ use creditfleet_core::schedule::{Schedule, ScheduleExtras};
 use creditfleet_core::task::timed_name;
 use creditfleet_files::export::prepare_folder;
 use creditfleet_files::tasks::TaskFile;
+use creditfleet_jobs::{Question, apart, fresh_funds};
 use creditfleet_store::job::Stage;
 use creditfleet_store::producer::Producer;
 use jiff::{SignedDuration, Timestamp};
@@ -148,10 +149,18 @@ impl Run<'_> {
             Err(why) => return self.missed(at, &why).await,
         };
         file.notes().iter().for_each(|note| tracing::info!("Schedule {}: {note}", self.name));
+        let Schedule { policy, max_credits, .. } = *self.schedule;
+        let options = JobOptions {
+            policy,
+            series: Some(self.extras.series.clone()),
+            deadline: self.deadline(at),
+            max_credits,
+        };
         if self.extras.dry_run {
-            return self
-                .missed(at, "its file is sound, but it has `dry_run: true`, so nothing was sent")
-                .await;
+            let foretold = self.foretell(job, file, options).await.unwrap_or_else(|error| error.to_string());
+            let why =
+                format!("it has `dry_run: true`, so nothing was sent. {}", foretold.trim_end_matches('.'));
+            return self.missed(at, &why).await;
         } else if self.extras.output.is_some() {
             self.outputs.owe(self.name, &job, at).await?;
         }
@@ -162,14 +171,25 @@ impl Run<'_> {
                 Err(error) => return self.missed(at, &error.to_string()).await,
             }
         }
-        let Schedule { policy, max_credits, .. } = *self.schedule;
-        let options = JobOptions {
-            policy,
-            series: Some(self.extras.series.clone()),
-            deadline: self.deadline(at),
-            max_credits,
-        };
         Ok(producer.start(file.len(), &options).await.map(drop)?)
+    }
+
+    /// The verdict that the run would get, and its cost.
+    async fn foretell(
+        &self,
+        name: String,
+        file: TaskFile,
+        options: JobOptions,
+    ) -> creditfleet_jobs::Result<String> {
+        let (store, ledger) = (self.term.store.clone(), self.term.ledger.clone());
+        let (setup, reuse, pace) = (self.setup.clone(), self.extras.reuse, self.term.state().pace());
+        let work = async move || {
+            let (funds, _) = fresh_funds(&store).await?;
+            let question = Question { name: &name, file: &file, options: &options, reuse, funds, pace };
+            let estimate = question.answer(&setup, &store, Some(&ledger)).await?;
+            Ok(format!("{} {}", estimate.ruling.foretold(), estimate.cost))
+        };
+        apart(work)?.await
     }
 
     async fn missed(&self, at: Timestamp, why: &str) -> Result<(), Error> {

@@ -26,6 +26,7 @@ pub async fn publish(
 ) -> creditfleet_store::Result<()> {
     leader.publish_days(now, &setup.config.budget.timezone).await?;
     leader.publish_catalog(&setup.catalog).await?;
+    creditfleet_jobs::in_force::publish(leader, setup).await?;
     leader.configure_with(setup, &setup.extras, keep_bytes).await
 }
 

@@ -6,7 +6,7 @@ const OWN_HEADING = /^(tag[.:].+|id|priority|endpoint|gl|hl)$/i;
 
 function choice(heading, target) {
   const [label, input] = [document.createElement("label"), document.createElement("input")];
-  Object.assign(input, { value: target, placeholder: "left out" });
+  Object.assign(input, { value: target, placeholder: "not sent" });
   input.setAttribute("list", "targets");
   input.dataset.heading = heading;
   label.append(heading, input);
@@ -23,7 +23,7 @@ async function showColumns() {
 }
 
 async function submit(dry_run) {
-  const order = { dry_run, map: {} };
+  const order = { dry_run, map: {}, keep: columns.children.length > 0 && document.getElementById("keep").value !== "" };
   for (const { name, type, value } of form.querySelectorAll("[name]")) {
     if (value.trim()) order[name] = type === "number" ? Number(value) : value.trim();
   }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
-use crate::Credits;
 use crate::task::parse_tags;
+use crate::{Credits, tag};
 
 /// The value that stands for each one that is not named.
 pub const EACH_OTHER: &str = "*";
@@ -23,6 +23,7 @@ pub struct Allowances(pub BTreeMap<String, BTreeMap<String, Allowance>>);
 /// One value of one such tag.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Client {
+    /// As the config spells it.
     pub tag: String,
     /// Folded.
     pub value: String,
@@ -42,13 +43,12 @@ pub fn fold(value: &str) -> String {
     value.trim().to_lowercase()
 }
 
-/// As JSON, those of the tags that folding changes.
+/// As JSON, those of the tags whose name or value folding changes.
 pub fn folded(tags: &str) -> Option<String> {
-    let mut tags = parse_tags(tags).ok()?;
-    tags.retain(|_, value| {
-        let written = std::mem::replace(value, fold(value));
-        written != *value
-    });
+    let changed = |(name, value): (String, String)| {
+        Some((tag::fold(&name), fold(&value))).filter(|folded| *folded != (name, value))
+    };
+    let tags: BTreeMap<_, _> = parse_tags(tags).ok()?.into_iter().filter_map(changed).collect();
     (!tags.is_empty()).then(|| serde_json::json!(tags).to_string())
 }
 
@@ -58,18 +58,18 @@ impl Allowances {
     }
 
     pub fn has_tag(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.0.keys().any(|own| tag::same(own, name))
     }
 
     /// Those that a task with these tags falls under. `tags` is a JSON object.
     pub fn clients_of(&self, tags: Option<&str>) -> Vec<Client> {
         let tags =
             tags.filter(|_| !self.is_empty()).and_then(|tags| parse_tags(tags).ok()).unwrap_or_default();
-        let named = tags.into_iter().filter(|(tag, _)| self.has_tag(tag));
-        named
-            .map(|(tag, value)| Client { tag, value: fold(&value) })
-            .filter(|client| !client.value.is_empty())
-            .collect()
+        let client = |name: &String| {
+            let (_, value) = tags.iter().rfind(|(own, _)| tag::same(own, name))?;
+            Some(Client { tag: name.clone(), value: fold(value) })
+        };
+        self.0.keys().filter_map(client).filter(|client| !client.value.is_empty()).collect()
     }
 
     /// The same for tasks that fall under the same allowances, and 0 for those under none.
@@ -91,9 +91,13 @@ impl Allowances {
         })
     }
 
-    /// The tags' names, each on a line.
+    /// The tags' names, each on a line. One that has capitals is followed by `=` and its folded form.
     pub fn tags(&self) -> String {
-        self.0.keys().map(String::as_str).collect::<Vec<_>>().join("\n")
+        let line = |name: &String| match tag::fold(name) {
+            folded if folded == *name => folded,
+            folded => format!("{name}={folded}"),
+        };
+        self.0.keys().map(line).collect::<Vec<_>>().join("\n")
     }
 
     pub fn of(&self, client: &Client) -> Allowance {

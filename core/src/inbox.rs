@@ -10,6 +10,7 @@ use crate::chain::Chain;
 use crate::config::Extras;
 use crate::quote::Quote;
 use crate::reuse::{Fingerprint, Reuse};
+use crate::row::Row;
 use crate::suggest::excerpt;
 use crate::task::{self, FullTask, Policy, Task};
 use crate::window::Window;
@@ -71,6 +72,7 @@ pub struct Arrival {
     pub job_reuse: Option<Reuse>,
     pub answering: Answering,
     pub chain: Option<Box<Chain>>,
+    pub row: Row,
     /// Of a task that is not malformed. Its class is in the entry.
     pub quote: Quote,
     /// The same for tasks that fall under the same allowances, and 0 for those under none.
@@ -175,6 +177,8 @@ impl Arrival {
         });
         let (reuse, job_reuse) = (fields.parsed("reuse"), fields.parsed("job_reuse"));
         let content = content.and_then(|content| reuse.clone().and(job_reuse.clone()).map(|_| content));
+        let row = if is_start { Ok(Row::default()) } else { fields.row(&id) };
+        let content = content.and_then(|content| row.as_ref().map(|_| content).map_err(String::clone));
         let content = content.unwrap_or_else(|why| fields.malformed(&id, why, !is_start));
         let job = job.unwrap_or_default();
         // Only the mark makes a replay, so that a user's job may have any name.
@@ -189,6 +193,7 @@ impl Arrival {
             answering: Answering::Own,
             entry: Entry { id, job, content },
             chain,
+            row: row.unwrap_or_default(),
             quote,
             circle: 0,
         }
@@ -196,13 +201,13 @@ impl Arrival {
 
     /// A task that an answer has led to, which waits as the entry `id` of a lane.
     pub fn made(id: String, job: &str, job_reuse: Option<Reuse>, full: FullTask, catalog: &Catalog) -> Self {
-        let FullTask { task, reuse, chain } = full;
+        let FullTask { task, reuse, chain, row } = full;
         let (content, quote) = match Quote::of(catalog, &task.endpoint, &task.payload, chain.as_ref()) {
             Ok(quote) => (Content::Task { task, named: false, class: quote.class.clone() }, quote),
             Err(why) => (Content::Malformed { task, named: false, why, counts: true }, Quote::default()),
         };
         let entry = Entry { id, job: job.into(), content };
-        Self { reuse, job_reuse, chain: chain.map(Box::new), quote, ..entry.into() }
+        Self { reuse, job_reuse, chain: chain.map(Box::new), row, quote, ..entry.into() }
     }
 
     /// Holds a task against the config's windows and allowances.
@@ -232,6 +237,7 @@ impl From<Entry> for Arrival {
             job_reuse: None,
             answering: Answering::Own,
             chain: None,
+            row: Row::default(),
             quote: Quote { later: Some(Credits::ZERO), ..Quote::default() },
             circle: 0,
             entry,

@@ -4,6 +4,8 @@
 //! | --- | --- |
 //! | [`credits`] | amounts, as integers of a millionth |
 //! | [`task`] | what goes in, and its limits |
+//! | [`tag`] | tags' names, whatever their case |
+//! | [`row`] | a task's place in its job, and its kept cells |
 //! | [`result`] | what comes out |
 //! | [`reply`] | what a provider's answer means |
 //! | [`record`] | what the ledger keeps |
@@ -66,8 +68,10 @@ pub mod reply;
 pub mod result;
 #[doc(hidden)]
 pub mod reuse;
+pub mod row;
 pub mod schedule;
 pub mod suggest;
+pub mod tag;
 pub mod task;
 pub mod units;
 #[doc(hidden)]

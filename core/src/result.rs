@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::chain::Chain;
 use crate::reuse::{Fingerprint, Reuse, Source};
+use crate::row::Row;
 use crate::task::{FullTask, Priority, Task};
 use crate::{Credits, suggest};
 
@@ -91,6 +92,7 @@ pub struct FullResult {
     pub source: Option<Source>,
     pub reused: Option<Reused>,
     pub lineage: Lineage,
+    pub row: Row,
     /// Of the body, unless that is `application/json`.
     pub content_type: Option<String>,
 }
@@ -127,7 +129,7 @@ pub struct Reused {
 }
 
 impl FullResult {
-    /// The task, for another round. It goes on from the same page, and polls its ticket before it pays again.
+    /// The task, for another job. It goes on from the same page, and polls its ticket before it pays again.
     pub fn into_task(self) -> FullTask {
         let TaskResult { id, endpoint, priority, payload, tags, reason, .. } = self.result;
         let mut chain = self.lineage.chain.and_then(|json| Chain::from_json(&json).ok());
@@ -135,7 +137,8 @@ impl FullResult {
             let chain = chain.get_or_insert_default();
             (chain.ticket, chain.ticket_is_live) = (Some(ticket), reason.as_deref() != Some("expired"));
         }
-        FullTask { task: Task { id, endpoint, priority, payload, tags }, reuse: self.reuse, chain }
+        let row = Row { order: None, ..self.row };
+        FullTask { task: Task { id, endpoint, priority, payload, tags }, reuse: self.reuse, chain, row }
     }
 
     /// The request that it is a fresh answer to, and where that went.
@@ -153,6 +156,7 @@ impl From<TaskResult> for FullResult {
             source: None,
             reused: None,
             lineage: Lineage::default(),
+            row: Row::default(),
             content_type: None,
         }
     }

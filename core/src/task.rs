@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chain::Chain;
 use crate::reuse::Reuse;
+use crate::row::Row;
 use crate::suggest::{self, excerpt};
 
 pub const MAX_PAYLOAD_BYTES: usize = 1 << 20;
@@ -33,11 +34,12 @@ pub struct FullTask {
     pub task: Task,
     pub reuse: Option<Reuse>,
     pub chain: Option<Chain>,
+    pub row: Row,
 }
 
 impl From<Task> for FullTask {
     fn from(task: Task) -> Self {
-        Self { task, reuse: None, chain: None }
+        Self { task, reuse: None, chain: None, row: Row::default() }
     }
 }
 

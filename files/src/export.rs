@@ -24,8 +24,8 @@ use std::path::Path;
 
 use creditfleet_core::catalog::Catalog;
 use creditfleet_core::config::{FileFormat, Writing};
-use creditfleet_core::json::Object;
-use creditfleet_core::result::{FullResult, Lineage, Reused, TaskResult};
+use creditfleet_core::json::{Object, one_line};
+use creditfleet_core::result::{FullResult, TaskResult};
 use jiff::tz::TimeZone;
 
 #[doc(hidden)]
@@ -69,7 +69,7 @@ pub struct Written {
     pub rows: u64,
     /// Why the rows are not what `rows` or `ranks` asked for.
     pub miss: Option<String>,
-    /// About the chosen columns that no row has.
+    /// About chosen columns that no row has, and headings that kept columns have taken.
     pub warnings: Vec<String>,
 }
 
@@ -109,21 +109,19 @@ impl<W: Write> ResultWriter<W> {
     }
 
     pub fn write(&mut self, result: &TaskResult) -> io::Result<()> {
-        self.add(result, None, &Lineage::default())
+        self.write_full(&result.clone().into())
     }
 
     #[doc(hidden)]
     pub fn write_full(&mut self, full: &FullResult) -> io::Result<()> {
-        self.add(full, full.reused.as_ref(), &full.lineage)
-    }
-
-    fn add(&mut self, result: &TaskResult, reused: Option<&Reused>, lineage: &Lineage) -> io::Result<()> {
         let Self { out, sheet, writing, catalog, zone, misses, written } = self;
-        let source = Source::new(result, reused, lineage);
+        let source = Source::new(full, full.reused.as_ref(), &full.lineage);
         written.results += 1;
         misses.see_result(&source);
         let mut write = |record: &Record| {
             written.rows += 1;
+            let kept = full.row.kept.as_deref().map(|kept| [&[("kept", one_line(kept))], record].concat());
+            let record = kept.as_deref().unwrap_or(record);
             let chosen;
             let record = match writing.columns.is_empty() {
                 true => record,
@@ -155,7 +153,9 @@ impl<W: Write> ResultWriter<W> {
     /// As [`finish`](Self::finish).
     #[doc(hidden)]
     pub fn conclude(mut self) -> io::Result<Written> {
+        let mut warnings = self.misses.of_columns();
         if let Some(table) = self.sheet.map(Sheet::finish).transpose()? {
+            warnings.extend(table.warnings.iter().cloned());
             match self.writing.format {
                 FileFormat::Xlsx => workbook::write(&table, &mut self.out)?,
                 FileFormat::Tsv => delimited::write(&table, b'\t', &mut self.out)?,
@@ -163,16 +163,35 @@ impl<W: Write> ResultWriter<W> {
             }
         }
         self.out.flush()?;
-        Ok(Written { miss: self.misses.of_rows(), warnings: self.misses.of_columns(), ..self.written })
+        Ok(Written { miss: self.misses.of_rows(), warnings, ..self.written })
     }
 }
 
 /// Text that a spreadsheet will not run: an apostrophe goes before whatever could start a formula.
 /// CSV's own quoting is left to the writer.
 pub fn csv_cell(text: &str) -> Cow<'_, str> {
-    let formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    match formula || text.starts_with(['\t', '\r', '\n']) {
-        true => format!("'{text}").into(),
-        false => text.into(),
+    if needs_a_guard(text) { format!("'{text}").into() } else { text.into() }
+}
+
+/// The text of which [`csv_cell`] made this cell.
+pub(crate) fn without_guard(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|text| needs_a_guard(text)).unwrap_or(cell)
+}
+
+/// Text that only looks guarded gets a guard too, so that it is read back as it was.
+fn needs_a_guard(text: &str) -> bool {
+    let text = text.trim_start_matches('\'');
+    text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        || text.starts_with(['\t', '\r', '\n'])
+}
+
+/// Whether a sheet of results, or of ranks, has this heading for a value that is no part of the task.
+pub(crate) fn is_of_the_result(heading: &str, is_ranks: bool) -> bool {
+    let is_the_tasks = ["id", "endpoint", "priority"].contains(&heading);
+    match is_ranks {
+        true => heading == "job" || ranks::NAMES.contains(&heading),
+        false => {
+            !is_the_tasks && record::fixed_names(false).chain(record::FURTHER).any(|name| name == heading)
+        }
     }
 }

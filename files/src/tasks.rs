@@ -6,6 +6,8 @@
 //! | `json`, `keywords`, `workbook` | one format each |
 //! | `table`, `cells` | a table's rows into tasks |
 //! | `header`, `mapped`, `column` | its header, with and without `--map`, and what each column means |
+//! | `kept` | the columns that come back with the results |
+//! | `returned` | a sheet of results that is given back as tasks |
 //! | `lookalike` | a table that would pass for a list of keywords |
 //! | `fill` | a payload made from a template and a row |
 //! | `given` | the values that a job gives its tasks |
@@ -21,9 +23,11 @@ mod format;
 mod given;
 mod header;
 mod json;
+mod kept;
 mod keywords;
 mod lookalike;
 mod mapped;
+mod returned;
 mod table;
 mod workbook;
 
@@ -119,6 +123,11 @@ impl TaskFile {
         self.checked.findings.seeks
     }
 
+    /// Whether any task has cells that come back with its results.
+    pub fn keeps(&self) -> bool {
+        self.checked.findings.keeps
+    }
+
     /// What its user should know of how it was read, in sentences.
     #[doc(hidden)]
     pub fn notes(&self) -> Vec<String> {
@@ -136,7 +145,7 @@ impl TaskFile {
         self.checked.findings.duplicates
     }
 
-    /// The SHA-256 of the tasks in hex, whatever the format that they came in.
+    /// The SHA-256 of the tasks in hex, whatever the format that they came in and the cells that they keep.
     pub fn digest(&self) -> String {
         self.checked.digest.clone()
     }
@@ -160,7 +169,10 @@ pub fn write_task(out: &mut impl Write, task: &Task) -> io::Result<()> {
 }
 
 #[doc(hidden)]
-pub fn write_full_task(out: &mut impl Write, FullTask { task, reuse, chain }: &FullTask) -> io::Result<()> {
+pub fn write_full_task(
+    out: &mut impl Write,
+    FullTask { task, reuse, chain, row }: &FullTask,
+) -> io::Result<()> {
     let mut line = Object::default();
     line.add("id", &quoted(&task.id));
     line.add("endpoint", &quoted(&task.endpoint));
@@ -174,6 +186,12 @@ pub fn write_full_task(out: &mut impl Write, FullTask { task, reuse, chain }: &F
     }
     if let Some(chain) = chain {
         line.add("chain", &chain.to_json());
+    }
+    if let Some(order) = &row.order {
+        line.add("task_order", &quoted(&order.to_string()));
+    }
+    if let Some(kept) = &row.kept {
+        line.add("kept", &one_line(kept));
     }
     // A bare U+FFFD would be refused as damaged text when it is read back.
     writeln!(out, "{}", line.finish().unwrap_or_default().replace('\u{fffd}', "\\ufffd"))

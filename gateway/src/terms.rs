@@ -7,7 +7,8 @@ use axum::http::HeaderMap;
 use creditfleet_core::allowance::{Allowances, fold};
 use creditfleet_core::reuse::Reuse;
 use creditfleet_core::suggest::excerpt;
-use creditfleet_core::task::{Priority, check_name, parse_tags};
+use creditfleet_core::tag;
+use creditfleet_core::task::{Priority, check_name};
 use creditfleet_ledger::FleetKey;
 
 use crate::refusal::{Code, Refusal};
@@ -23,7 +24,7 @@ pub struct Terms {
 
 impl Terms {
     pub fn read(headers: &HeaderMap, key: &FleetKey, allowances: &Allowances) -> Result<Self, Refusal> {
-        let tags = header(headers, "Creditfleet-Tags", parse_tags)?.unwrap_or_default();
+        let tags = header(headers, "Creditfleet-Tags", tag::checked)?.unwrap_or_default();
         let named = |text: &str| check_name("the value", text).map(|()| text.to_owned());
         Ok(Self {
             priority: priority_for(key, header(headers, "Creditfleet-Priority", str::parse)?),
@@ -47,8 +48,8 @@ pub fn tags_for(
 ) -> Result<Option<String>, Refusal> {
     let mut tags = key.terms.tags.clone();
     for (name, value) in asked {
-        let fault = match tags.get(&name) {
-            Some(own) if fold(own) == fold(&value) => continue,
+        let fault = match tags.iter().find(|(own, _)| tag::same(own, &name)) {
+            Some((_, own)) if fold(own) == fold(&value) => continue,
             Some(_) => "belongs to the key, and cannot be changed",
             None if allowances.has_tag(&name) && !key.terms.is_admin => {
                 "chooses an allowance, so only an admin key may set it"

@@ -18,8 +18,9 @@ use creditfleet_store::Store;
 use creditfleet_store::state::State;
 use tokio::time::{Instant, sleep};
 
+use crate::forecast::Need;
 use crate::priced::Priced;
-use crate::{Askers, Forecast, Result};
+use crate::{Askers, Forecast, Result, in_force};
 
 const BALANCE_WAIT: Duration = Duration::from_secs(5);
 const BALANCE_POLL: Duration = Duration::from_millis(25);
@@ -76,7 +77,11 @@ impl Question<'_> {
         store: &Store,
         ledger: Option<&Ledger>,
     ) -> Result<Estimate> {
-        let (state, extras) = (store.state().await?, &settings.extras);
+        let state = store.state().await?;
+        let leaders =
+            if state.has_leader() { Some(in_force::settings(settings, store).await?) } else { None };
+        let settings = leaders.as_ref().unwrap_or(settings);
+        let extras = &settings.extras;
         let askers = Askers::of(settings, self.file, self.reuse, |reuse| reuse?.max_age())?;
         let forecast = askers.forecast(settings, ledger, state.time()).await?;
         let priced = Priced::of(settings, store, self.file, &forecast).await?;
@@ -175,7 +180,7 @@ fn shares(priced: &Priced, plan: &Plan) -> BTreeMap<String, Share> {
             tasks: share.tasks + lane.count,
             cost: share.cost + lane.price * lane.count,
             kept: share.kept + kept,
-            calls: share.calls + if priced.is_free[index] { 0 } else { *kept },
+            calls: share.calls + if priced.needs[index] == Need::Call { *kept } else { 0 },
         };
     }
     shares
@@ -193,7 +198,7 @@ fn cost(least: Credits, worst: Option<Credits>, cap: Option<Credits>, extras: &E
     format!("Cost: at least {}, and at most {most}.", extras.priced(least.min(cap.unwrap_or(Credits::MAX))))
 }
 
-/// With no coordinator, Redis may be new or behind, so the spending comes from the ledger.
+/// With no coordinator, Redis may be new and the ledger behind, so the higher spending counts.
 async fn standings(
     settings: &Settings,
     store: &Store,
@@ -206,7 +211,8 @@ async fn standings(
         let today = settings.config.budget.timezone.to_datetime(state.time()).date();
         for (client, spent) in ledger.client_standings(allowances, today).await? {
             let kept = standings.entry(client).or_default();
-            *kept = Standing { reserved: kept.reserved, ..spent };
+            kept.spent_today = kept.spent_today.max(spent.spent_today);
+            kept.spent_this_month = kept.spent_this_month.max(spent.spent_this_month);
         }
     }
     Ok(standings)

@@ -16,10 +16,20 @@ use crate::{Error, Result};
 
 const REQUESTS_A_READ: usize = 1000;
 
+/// What a task needs for its answer.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Need {
+    #[default]
+    Call,
+    /// A twin's call will serve it. That twin is under other allowances and may be denied, so it has credits reserved.
+    Reservation,
+    Nothing,
+}
+
 #[derive(Default)]
 pub struct Forecast {
-    /// For each task of the file, whether it needs no call. It may be shorter than the file.
-    is_free: Vec<bool>,
+    /// For each task of the file. It may be shorter than the file.
+    needs: Vec<Need>,
     pub stored: u64,
     pub twins: u64,
     pub saved: Credits,
@@ -33,6 +43,7 @@ pub struct Forecast {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Asker {
     request: Fingerprint,
+    circle: u32,
     priority: Priority,
     position: u32,
     terms: u32,
@@ -40,7 +51,7 @@ struct Asker {
 
 #[derive(Default)]
 pub struct Askers {
-    /// Twins are together, with the one that would make the call first.
+    /// Twins are together, and among them those of one circle, with the one that would hold the credits first.
     sorted: Vec<Asker>,
     terms: Vec<(Credits, Duration)>,
 }
@@ -55,7 +66,11 @@ impl Askers {
     ) -> Result<Self> {
         let (mut askers, mut known) = (Self::default(), HashMap::new());
         for (position, task) in (0..).zip(file.full_tasks()?) {
-            let FullTask { task, reuse: own, .. } = task?;
+            let FullTask { task, reuse: own, chain, .. } = task?;
+            // It is polled for, whatever answers there are.
+            if chain.is_some_and(|chain| chain.ticket.is_some()) {
+                continue;
+            }
             let Some(max_age) = max_age(Reuse::in_force(settings, &task.endpoint, job, own)) else {
                 continue;
             };
@@ -67,7 +82,8 @@ impl Askers {
             });
             let request = Fingerprint::of(&task.endpoint, &task.payload);
             askers.sorted.reserve_exact((file.len() - u64::from(position)) as usize);
-            askers.sorted.push(Asker { request, priority: task.priority, position, terms });
+            let circle = settings.extras.allowances.circle_of(task.tags.as_deref());
+            askers.sorted.push(Asker { request, circle, priority: task.priority, position, terms });
         }
         askers.sorted.sort_unstable();
         Ok(askers)
@@ -100,21 +116,26 @@ impl Askers {
             };
             for (asker, found) in some.iter().zip(found) {
                 let (price, max_age) = self.terms[asker.terms as usize];
-                if let Some(found) = found.filter(|found| is_young(found.fetched_at, max_age, now)) {
+                let need = if let Some(found) = found.filter(|found| is_young(found.fetched_at, max_age, now))
+                {
                     forecast.stored += 1;
                     if reading.replace(asker.request) != Some(asker.request) {
                         forecast.stored_cost += price;
                     }
                     forecast.oldest =
                         forecast.oldest.max(now.duration_since(found.fetched_at).unsigned_abs());
-                } else if calling.replace(asker.request) == Some(asker.request) {
+                    Need::Nothing
+                } else if let Some((request, circle)) = calling.replace((asker.request, asker.circle))
+                    && request == asker.request
+                {
                     forecast.twins += 1;
+                    if circle == asker.circle { Need::Nothing } else { Need::Reservation }
                 } else {
                     continue;
-                }
+                };
                 let position = asker.position as usize;
-                forecast.is_free.resize(forecast.is_free.len().max(position + 1), false);
-                (forecast.is_free[position], forecast.saved) = (true, forecast.saved + price);
+                forecast.needs.resize(forecast.needs.len().max(position + 1), Need::Call);
+                (forecast.needs[position], forecast.saved) = (need, forecast.saved + price);
             }
         }
         Ok(forecast)
@@ -122,8 +143,8 @@ impl Askers {
 }
 
 impl Forecast {
-    pub fn is_free(&self, position: usize) -> bool {
-        self.is_free.get(position).is_some_and(|&is_free| is_free)
+    pub(crate) fn need(&self, position: usize) -> Need {
+        self.needs.get(position).copied().unwrap_or_default()
     }
 
     /// Such as `3 tasks from stored answers and 2 from a twin's call`.

@@ -5,6 +5,7 @@
 //! | `order` | a job's options, as JSON gives them |
 //! | `forecast` | which of its tasks need no call |
 //! | `priced` | its tasks by price |
+//! | [`in_force`] | the settings by which the leader admits it |
 //! | `estimate` | what it would cost, and what its verdict would be |
 //! | `submit` | sending it for a request over HTTP |
 //! | [`replay`] | a further round for its tasks that have no data |
@@ -15,6 +16,7 @@
 mod download;
 mod estimate;
 mod forecast;
+pub mod in_force;
 mod order;
 mod priced;
 pub mod replay;

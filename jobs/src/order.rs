@@ -57,6 +57,8 @@ pub struct Order {
     /// Lists of values, each of which makes a task.
     #[schema(value_type = Option<Object>)]
     vary: BTreeMap<String, Vec<Box<RawValue>>>,
+    /// Give a task's other members back with its results, as `kept`, rather than refuse them.
+    keep: bool,
     /// For a table, where each column goes.
     #[schema(ignore)]
     map: BTreeMap<String, String>,
@@ -70,7 +72,8 @@ impl Order {
             then: self.then.as_ref().map(|then| then.get().parse::<Then>()).transpose()?,
             ..Asked::parse([pages.as_deref(), self.until.as_deref(), self.rank.as_deref(), None])?
         };
-        let mut reading = Reading { endpoint: self.endpoint.clone(), asked, ..Reading::default() };
+        let mut reading =
+            Reading { endpoint: self.endpoint.clone(), asked, keep: self.keep, ..Reading::default() };
         for (column, target) in &self.map {
             reading.map.push((column.clone(), target.parse::<Target>()?));
         }

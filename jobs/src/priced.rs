@@ -11,6 +11,7 @@ use creditfleet_core::task::FullTask;
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_store::Store;
 
+use crate::forecast::Need;
 use crate::{Error, Forecast, Result};
 
 #[derive(Default)]
@@ -19,8 +20,8 @@ pub struct Priced {
     /// Each lane's endpoint, and each task's lane.
     pub endpoints: Vec<String>,
     pub order: Vec<u32>,
-    /// For each lane, whether its tasks need no call.
-    pub is_free: Vec<bool>,
+    /// What each lane's tasks need.
+    pub needs: Vec<Need>,
     pub is_bounded: bool,
     /// What it costs if every chain ends at once, and every call that goes by usage uses nothing.
     pub least: Credits,
@@ -41,22 +42,22 @@ impl Priced {
             store.learned_prices().await?.into_iter().map(|price| (price.class, price.learned)).collect();
         let (mut priced, mut known) = (Self::default(), HashMap::new());
         for (position, full) in file.full_tasks()?.enumerate() {
-            let (FullTask { task, chain, .. }, is_free) = (full?, forecast.is_free(position));
+            let (FullTask { task, chain, .. }, need) = (full?, forecast.need(position));
             let quote = Quote::of(&settings.catalog, &task.endpoint, &task.payload, chain.as_ref())
                 .map_err(Error::BadInput)?;
             let in_force = learned.get(&quote.class).map_or(quote.price, |&learned| learned.max(quote.price));
-            let price = if is_free { Credits::ZERO } else { in_force };
-            let index = *known.entry((task.priority, quote.class, is_free)).or_insert_with(|| {
+            let price = if need == Need::Nothing { Credits::ZERO } else { in_force };
+            let index = *known.entry((task.priority, quote.class, need)).or_insert_with(|| {
                 priced.lanes.push(Lane { priority: task.priority, price, count: 0 });
                 priced.endpoints.push(task.endpoint);
-                priced.is_free.push(is_free);
+                priced.needs.push(need);
                 priced.lanes.len() - 1
             });
             priced.lanes[index].count += 1;
             priced.order.push(index as u32);
             priced.is_bounded |= quote.is_bounded;
             priced.is_boundless |= quote.later.is_none();
-            priced.least += if quote.units > 0 { Credits::ZERO } else { price };
+            priced.least += if quote.units > 0 || need != Need::Call { Credits::ZERO } else { price };
             priced.later += quote.later.unwrap_or_default();
             for client in settings.extras.allowances.clients_of(task.tags.as_deref()) {
                 let due = priced.dues.entry(client).or_default();

@@ -5,6 +5,8 @@ use std::io::{BufWriter, Write};
 use creditfleet_core::inbox::{JobOptions, replay_name};
 use creditfleet_core::record::JobRecord;
 use creditfleet_core::result::{FullResult, Status};
+use creditfleet_core::row::Row;
+use creditfleet_core::task::FullTask;
 use creditfleet_files::tasks::{TaskFile, write_full_task};
 use creditfleet_ledger::{Filter, JobKey};
 use creditfleet_store::job::Stage;
@@ -58,7 +60,9 @@ pub async fn gather(fleet: Fleet<'_>, job: &str, statuses: &[Status]) -> Result<
         let known = fleet.settings.catalog.find(&result.endpoint);
         known.map_err(|cause| Error::BadInput(format!("task {} of {of}: {cause}", result.id)))?;
         is_empty = false;
-        Ok(write_full_task(&mut out, &result.into_task())?)
+        // It takes its earlier result's place, for which the ledger has the kept cells.
+        let row = Row { order: result.row.order.clone(), kept: None };
+        Ok(write_full_task(&mut out, &FullTask { row, ..result.into_task() })?)
     };
     each_result(fleet.ledger, &filter, write).await?;
     out.flush()?;

@@ -1,2 +1,16 @@
 -- How many hits of a rank check could not be read.
 ALTER TABLE result_details ADD COLUMN unread BIGINT;
+
+-- A job's results in the order of its tasks, each one's pages and follow-ups after it. Earlier formats' rows have 0.
+ALTER TABLE results ADD COLUMN task_order BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE results ADD COLUMN branch {text} NOT NULL DEFAULT '';
+CREATE INDEX results_in_order ON results (job, job_id, task_order, branch, seq) WHERE job <> '';
+
+-- The cells of a task's row that were not sent. They belong to every result of the job that has this `task_order`.
+CREATE TABLE kept_cells (
+    job {text} NOT NULL,
+    job_id BIGINT NOT NULL,
+    task_order BIGINT NOT NULL,
+    cells {text} NOT NULL,
+    PRIMARY KEY (job, job_id, task_order)
+);

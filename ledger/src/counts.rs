@@ -5,7 +5,7 @@ use creditfleet_core::result::Status;
 
 use crate::jobs::LABEL;
 use crate::sql::Row;
-use crate::{Error, Ledger};
+use crate::{Error, JobKey, Ledger};
 
 /// Why some tasks did not succeed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +31,12 @@ pub struct EndpointSummary {
 }
 
 impl Ledger {
+    /// Every job that has results, from the earliest.
+    pub async fn jobs_with_results(&self) -> Result<Vec<JobKey>, Error> {
+        let sql = "SELECT DISTINCT job, job_id FROM result_counts ORDER BY job_id, job";
+        self.pool.read(sql, [], |mut row| Ok(JobKey { name: row.take()?, id: row.take()? })).await
+    }
+
     /// How many tasks have failed and have no later result.
     pub async fn dead_count(&self) -> Result<u64, Error> {
         let sql = "SELECT CAST(COALESCE(SUM(tasks), 0) AS BIGINT) FROM result_counts

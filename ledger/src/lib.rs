@@ -6,6 +6,7 @@
 //! | `append` | storing a batch exactly once |
 //! | `attempts` | writing `request_log` and its totals |
 //! | `results` | writing results, their bodies and their counts |
+//! | `kept` | the cells that come back with results |
 //! | `jobs` | jobs, and which one a name means |
 //! | `pages` | reading results |
 //! | `tasks` | one task's result and attempts |
@@ -30,6 +31,7 @@ mod fleet_keys;
 mod history;
 mod job_owners;
 mod jobs;
+mod kept;
 mod pages;
 mod report;
 mod results;

@@ -1,6 +1,6 @@
-//! Reading results.
+//! Reading results: a job's in the order of its tasks, and others in the order of storing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use creditfleet_core::allowance::{Allowances, fold};
 use creditfleet_core::result::{FullResult, Lineage, Reused, Status, TaskResult};
@@ -9,7 +9,7 @@ use creditfleet_core::task::parse_tags;
 use crate::jobs::JobKey;
 use crate::results::DETAILS;
 use crate::sql::{Row, Value, fitting, values};
-use crate::{Error, Ledger};
+use crate::{Error, Ledger, kept};
 
 const PAGE_ROWS: usize = 1000;
 const PAGE_BYTES: u64 = 4 << 20;
@@ -20,6 +20,8 @@ const COLUMNS: &str = "id, job, endpoint, priority, status, reason, detail, atte
     charged_micros, total_micros, unknown_micros, request_id, finished_at_ms, payload,
     COALESCE(tags_as_written, tags), replay";
 const MORE_COLUMNS: &str = "job_id, reuse, reused_seq, reused_from, fetched_at_ms, saved_micros";
+/// The key of the index `results_in_order`, within a job.
+const TASK_ORDER: &str = "task_order, branch, seq";
 
 /// Both databases know a value's length without reading it.
 const SIZE: &str = "octet_length(id) + octet_length(endpoint) + octet_length(payload)
@@ -55,7 +57,7 @@ pub struct Page {
 }
 
 impl Ledger {
-    /// A page of current results in the order of storing. The first page is `after` 0.
+    /// A page of current results. The first page is `after` 0.
     pub async fn results(&self, filter: &Filter, after: i64) -> Result<Page, Error> {
         let (results, next) = self.full_results(filter, after).await?;
         Ok(Page { results: results.into_iter().map(|full| full.result).collect(), next })
@@ -88,9 +90,8 @@ impl Ledger {
         for (name, value) in &filter.tags {
             let mut spellings = vec![value.clone()];
             if allowances.has_tag(name) {
-                let (matches, mut parameters) = self.condition(&selection, 0);
-                parameters.push(name.clone().into());
-                let tag = (self.pool.dialect().tag)(parameters.len());
+                let (matches, mut parameters) = self.condition(&selection);
+                let tag = self.tag(name, &mut parameters);
                 let sql = format!("SELECT DISTINCT {tag} FROM results WHERE {matches}");
                 let found: Vec<Option<String>> = self.pool.read(&sql, parameters, Row::only).await?;
                 spellings.extend(found.into_iter().flatten().filter(|found| fold(found) == fold(value)));
@@ -104,7 +105,7 @@ impl Ledger {
     /// Names and values of the tags that results have, for offering one that was meant.
     #[doc(hidden)]
     pub async fn tags_seen(&self, job: Option<JobKey>) -> Result<BTreeSet<(String, String)>, Error> {
-        let (matches, parameters) = self.condition(&Selection { job, ..Selection::default() }, 0);
+        let (matches, parameters) = self.condition(&Selection { job, ..Selection::default() });
         let sql = format!(
             "SELECT DISTINCT tags FROM results WHERE {matches} AND tags IS NOT NULL LIMIT {TAG_SETS}"
         );
@@ -119,58 +120,108 @@ impl Ledger {
         selection: &Selection,
         after: i64,
     ) -> Result<(Vec<FullResult>, Option<i64>), Error> {
-        let of_body = |what: &str, otherwise: &str| match selection.bodies {
-            true => format!("(SELECT {what} FROM bodies WHERE bodies.seq = results.seq)"),
-            false => otherwise.to_owned(),
-        };
-
-        let (matches, parameters) = self.condition(selection, after);
-        let body_size = of_body("octet_length(body)", "0");
-        let sql = format!(
-            "SELECT seq, {SIZE} + COALESCE({body_size}, 0) FROM results WHERE {matches}
-            ORDER BY seq LIMIT {PAGE_ROWS} + 1"
-        );
-        let sizes: Vec<(i64, u64)> =
-            self.pool.read(&sql, parameters, |mut row| Ok((row.take()?, row.take()?))).await?;
+        let sizes = self.sizes(selection, after).await?;
         let count = fitting(sizes.iter().take(PAGE_ROWS).map(|&(_, size)| size), PAGE_BYTES);
-        let Some(&(last, _)) = sizes[..count].last() else {
+        let seqs: Vec<i64> = sizes[..count].iter().map(|&(seq, _)| seq).collect();
+        let Some(&last) = seqs.last() else {
             return Ok((Vec::new(), None));
         };
-
-        let (matches, mut parameters) = self.condition(selection, sizes[0].0 - 1);
-        parameters.push(last.into());
-        let (body, end) = (of_body("body", "NULL"), parameters.len());
         let sql = format!(
-            "SELECT {COLUMNS}, {body}, {}, {MORE_COLUMNS} FROM results LEFT JOIN result_details ON result_seq = seq
-            WHERE {matches} AND seq <= ${end} ORDER BY seq", DETAILS.columns
+            "SELECT {COLUMNS}, {}, {}, {TASK_ORDER}, (SELECT cells {}), {MORE_COLUMNS}
+            FROM results LEFT JOIN result_details ON result_seq = seq WHERE seq {}",
+            selection.of_body("body", "NULL"),
+            DETAILS.columns,
+            kept::OF_RESULT,
+            self.pool.dialect().is_in_list
         );
-        let results = self.pool.read(&sql, parameters, read).await?;
+        let list = serde_json::to_string(&seqs).map_err(Error::fatal)?;
+        let mut found: HashMap<_, _> = self.pool.read(&sql, values![list], read).await?.into_iter().collect();
+        let results = seqs.iter().filter_map(|seq| found.remove(seq)).collect();
         Ok((results, (count < sizes.len()).then_some(last)))
     }
 
-    fn condition(&self, selection: &Selection, after: i64) -> (String, Vec<Value>) {
+    /// The `seq` and the size of the results that follow the one whose `seq` is `after`: a page's worth and at least
+    /// one more, if there are as many. Each query starts where an index says, so no page costs more than the first.
+    async fn sizes(&self, selection: &Selection, after: i64) -> Result<Vec<(i64, u64)>, Error> {
+        if selection.job.as_ref().is_none_or(|job| job.name.is_empty()) {
+            return self.sizes_from(selection, "", "seq", values![after].into()).await;
+        }
+        let sql = "SELECT task_order, branch FROM results WHERE seq = $1";
+        let place =
+            self.pool.read(sql, values![after], |mut row| Ok((row.take()?, row.take()?))).await?.pop();
+        let (mut sizes, from) = match place {
+            Some::<(i64, String)>((task @ 1.., branch)) => (Vec::new(), values![task, branch, after]),
+            // Those that have no order come first, as they were stored. SQLite cannot seek among them by the whole key.
+            _ => {
+                let unordered = "AND job <> '' AND task_order = 0 AND branch = ''";
+                let sizes = self.sizes_from(selection, unordered, "seq", values![after].into()).await?;
+                (sizes, values![1_i64, String::new(), 0_i64])
+            }
+        };
+        if sizes.len() <= PAGE_ROWS {
+            sizes.extend(self.sizes_from(selection, "AND job <> ''", TASK_ORDER, from.into()).await?);
+        }
+        Ok(sizes)
+    }
+
+    /// In the order of the columns `key`, from after the values `from`.
+    async fn sizes_from(
+        &self,
+        selection: &Selection,
+        narrowing: &str,
+        key: &str,
+        from: Vec<Value>,
+    ) -> Result<Vec<(i64, u64)>, Error> {
+        let (matches, mut parameters) = self.condition(selection);
+        let sql = format!(
+            "SELECT seq, {SIZE} + COALESCE({}, 0) + COALESCE((SELECT octet_length(cells) {}), 0) FROM results
+            WHERE {matches} {narrowing} AND ({key}) > ({}) ORDER BY {key} LIMIT {PAGE_ROWS} + 1",
+            selection.of_body("octet_length(body)", "0"),
+            kept::OF_RESULT,
+            places(from, &mut parameters)
+        );
+        self.pool.read(&sql, parameters, |mut row| Ok((row.take()?, row.take()?))).await
+    }
+
+    fn condition(&self, selection: &Selection) -> (String, Vec<Value>) {
         let Selection { job, statuses, tags, .. } = selection;
-        let (mut sql, mut parameters) = ("seq > $1 AND superseded = 0".to_owned(), Vec::from(values![after]));
+        let (mut sql, mut parameters) = ("superseded = 0".to_owned(), Vec::new());
         if let Some(job) = job {
             parameters.extend(job.cells());
-            sql += " AND job = $2 AND job_id = $3";
+            sql += " AND job = $1 AND job_id = $2";
         }
         if !statuses.is_empty() {
             let names: Vec<_> = statuses.iter().map(|status| status.as_str()).collect();
             sql += &format!(" AND status IN ('{}')", names.join("', '"));
         }
         for (name, spellings) in tags {
-            parameters.push(name.clone().into());
-            let (tag, first) = ((self.pool.dialect().tag)(parameters.len()), parameters.len() + 1);
-            parameters.extend(spellings.iter().cloned().map(Value::from));
-            let places: Vec<_> = (first..=parameters.len()).map(|number| format!("${number}")).collect();
-            sql += &format!(" AND {tag} IN ({})", places.join(", "));
+            let tag = self.tag(name, &mut parameters);
+            sql += &format!(
+                " AND {tag} IN ({})",
+                places(spellings.iter().cloned().map(Value::from), &mut parameters)
+            );
         }
         (sql, parameters)
     }
 }
 
-fn read(mut row: Row) -> Result<FullResult, Error> {
+impl Selection {
+    fn of_body(&self, what: &str, otherwise: &str) -> String {
+        match self.bodies {
+            true => format!("(SELECT {what} FROM bodies WHERE bodies.seq = results.seq)"),
+            false => otherwise.to_owned(),
+        }
+    }
+}
+
+/// Adds the values to a query's parameters, and names them with commas between.
+fn places(values: impl IntoIterator<Item = Value>, parameters: &mut Vec<Value>) -> String {
+    let first = parameters.len() + 1;
+    parameters.extend(values);
+    (first..=parameters.len()).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ")
+}
+
+fn read(mut row: Row) -> Result<(i64, FullResult), Error> {
     let mut full = FullResult::from(TaskResult {
         id: row.take()?,
         job: row.take()?,
@@ -204,9 +255,12 @@ fn read(mut row: Row) -> Result<FullResult, Error> {
         chain: row.take()?,
     };
     full.content_type = row.take()?;
+    let (task, branch, seq): (i64, String, i64) = (row.take()?, row.take()?, row.take()?);
+    full.row.order = (task > 0).then(|| format!("{task}{branch}").parse().ok()).flatten();
+    full.row.kept = row.take()?;
     (full.job_id, full.reuse) = (row.take()?, row.take()?);
     if let Some(seq) = row.take()? {
         full.reused = Some(Reused { seq, from: row.take()?, fetched_at: row.take()?, saved: row.take()? });
     }
-    Ok(full)
+    Ok((seq, full))
 }

@@ -44,8 +44,7 @@ impl Ledger {
             By::Day => ("day".into(), "spending_by_day".into()),
             By::Job => (LABEL.into(), "spending_by_job".into()),
             By::Tag(name) => {
-                parameters.push(name.clone().into());
-                (format!("COALESCE({}, '')", (self.pool.dialect().tag)(3)), attempts_as_totals())
+                (format!("COALESCE({}, '')", self.tag(name, &mut parameters)), attempts_as_totals())
             }
         };
         let sums =

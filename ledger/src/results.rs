@@ -6,13 +6,14 @@ use creditfleet_core::result::{FullResult, Lineage, Status};
 
 use crate::jobs::JobKey;
 use crate::sql::{Session, Table, Value, key, values};
-use crate::{Error, tags};
+use crate::{Error, kept, tags};
 
 const RESULTS: Table = Table {
     name: "results",
     columns: "seq, id, job, endpoint, priority, status, reason, detail, attempts, http_status,
         charged_micros, total_micros, unknown_micros, request_id, finished_at_ms, payload, tags,
-        tags_as_written, replay, job_id, reuse, source, reused_seq, reused_from, fetched_at_ms, saved_micros",
+        tags_as_written, replay, job_id, reuse, source, reused_seq, reused_from, fetched_at_ms, saved_micros,
+        task_order, branch",
     on_conflict: "",
 };
 
@@ -51,7 +52,8 @@ struct Count {
     detail: Option<String>,
 }
 
-pub async fn store(session: &Session, first_seq: i64, results: Vec<FullResult>) -> Result<(), Error> {
+pub async fn store(session: &Session, first_seq: i64, mut results: Vec<FullResult>) -> Result<(), Error> {
+    kept::store(session, &mut results).await?;
     let mut counts: BTreeMap<_, Count> = BTreeMap::new();
     for run in results.chunk_by(|a, b| group(a) == group(b)) {
         let count = counts.entry(stored(group(&run[0]))).or_default();
@@ -116,9 +118,12 @@ fn stored((job, job_id, endpoint, status, reason): Group) -> (JobKey, String, St
     (JobKey::new(job, job_id), key(endpoint), status, key(reason.unwrap_or_default()))
 }
 
-const WIDTH: usize = 26;
+const WIDTH: usize = 28;
 
-fn cells(seq: i64, FullResult { result, job_id, reuse, source, reused, .. }: FullResult) -> [Value; WIDTH] {
+fn cells(
+    seq: i64,
+    FullResult { result, job_id, reuse, source, reused, row, .. }: FullResult,
+) -> [Value; WIDTH] {
     let tags = tags::queryable(result.tags.as_deref());
     let as_written = result.tags.filter(|written| Some(written) != tags.as_ref());
     values![
@@ -148,5 +153,7 @@ fn cells(seq: i64, FullResult { result, job_id, reuse, source, reused, .. }: Ful
         reused.as_ref().map(|reused| reused.from.clone()),
         reused.as_ref().map(|reused| reused.fetched_at),
         reused.as_ref().map(|reused| reused.saved),
+        row.order.as_ref().map_or(0, |order| order.task),
+        row.order.as_ref().map(|order| order.branch()).unwrap_or_default(),
     ]
 }

@@ -86,10 +86,7 @@ impl Ledger {
             By::Endpoint => "endpoint".into(),
             By::Job => LABEL.into(),
             By::Day => format!("CAST(finished_at_ms / {QUARTER_MS} AS TEXT)"),
-            By::Tag(name) => {
-                parameters.push(name.clone().into());
-                format!("COALESCE({}, '')", (self.pool.dialect().tag)(3))
-            }
+            By::Tag(name) => format!("COALESCE({}, '')", self.tag(name, &mut parameters)),
         };
         (key, parameters)
     }

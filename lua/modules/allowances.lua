@@ -19,13 +19,14 @@ local NOBODY = {}
 
 function allowances.are_in_force(tx) return fleet.settings(tx).allowance_tags ~= '' end
 
--- The task's `folded` has those of its tags that differ once their case and outer blanks are ignored.
+-- The task's `folded` has those of its tags that differ once case and a value's outer blanks are ignored. Each line
+-- of `allowance_tags` has a name as the config spells it, and after `=` its folded form if that is another.
 local function clients_of(tx, task)
   local names = fleet.settings(tx).allowance_tags
   if names == '' or task.tags == '' then return NOBODY end
   local tags, folded, clients = cjson.decode(task.tags), task.folded ~= '' and cjson.decode(task.folded) or NOBODY, {}
-  for name in names:gmatch('[^\n]+') do
-    local value = folded[name] or tags[name]
+  for name, plain in names:gmatch('([^\n=]+)=?([^\n]*)') do
+    local value = plain ~= '' and (folded[plain] or tags[plain]) or folded[name] or tags[name]
     if value and value ~= '' then clients[#clients + 1] = name .. '=' .. value end
   end
   return clients

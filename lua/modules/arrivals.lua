@@ -156,6 +156,8 @@ function arrivals.too_late(tx, lane, _, _, packed)
   if journal.is_full(tx) then return 'full' end
   local task = tasks.unpack(packed)
   if redis.call('SISMEMBER', keys.ids(job.name), task.id) == 1 then return note_repeat(tx, job) end
+  -- Its place may be that of one of the job's own tasks.
+  task.at, task.kept = nil, nil
   local detail = 'Job ' .. job.name .. ' has already been started or has ended, so it takes no more tasks.'
   local origin = ending.origin(false, jobs.label(job), lane.endpoint.name, lane.priority)
   ending.finish(tx, origin, task, ending.verdict('rejected', 'job_closed', detail))

@@ -6,6 +6,7 @@ local jobs = require('jobs')
 local lanes = require('lanes')
 local reservations = require('reservations')
 local tasks = require('tasks')
+local units = require('units')
 local wire = require('wire')
 
 local chains = {}
@@ -37,15 +38,29 @@ function chains.send_for_pricing(tx, lane, endpoint, task)
   lanes.push(tx, lanes.for_made(tx, lane.priority, endpoint, lane.job.name), tasks.pack(task))
 end
 
+-- Gives the `at` of each of a task's sequels in turn. After the first number they come in pairs, of a page and one of
+-- its follow-ups. A first page leaves out its own 1.
+local function places_after(task)
+  local _, dots = task.at:gsub('%.', '')
+  local page, children = dots % 2 == 1 and task.at or task.at .. '.1', 0
+  return function(made)
+    if task.at == '' then return nil end
+    if made.page > 1 then return page:match('^.*%.') .. units.numeral(made.page) end
+    children = children + 1
+    return page .. '.' .. units.numeral(children)
+  end
+end
+
 -- To be called before the task ends, so that its job neither finishes nor gives their credits back.
 local function make_sequels(tx, lane, task, step)
   local job, verdict = lane.job, ending.if_stopped(lane.job, task)
+  local place_of = places_after(task)
   job.made = job.made + #step.sequels
   for _, made in ipairs(step.sequels) do
     -- stylua: ignore
     local sequel = tasks.adopt({
       id = made.id, payload = made.payload, tags = task.tags, reuse = task.reuse, chain = made.chain,
-      parent = made.parent, page = made.page, items_before = made.items_before,
+      parent = made.parent, page = made.page, items_before = made.items_before, at = place_of(made),
       later = job.name == '' and 0 or made.later,
     })
     jobs.count_arrivals(tx, job, 1, #made.payload + #made.chain + #task.tags)

@@ -123,6 +123,12 @@ function ending.finish(tx, origin, task, verdict, attempt)
   if tags ~= '' then
     fields[n + 1], fields[n + 2], n = 'tags', tags, n + 2
   end
+  if task.at ~= '' then
+    fields[n + 1], fields[n + 2], n = 'task_order', task.at, n + 2
+  end
+  if task.kept ~= '' then
+    fields[n + 1], fields[n + 2], n, bytes = 'kept', task.kept, n + 2, bytes + #task.kept
+  end
   if task.reuse ~= '' then
     fields[n + 1], fields[n + 2], n = 'reuse', task.reuse, n + 2
   end

@@ -10,6 +10,8 @@ local TASK = strict.sparse({
   tags = '',
   reuse = '', -- the task's own setting, as text
   request = '', -- its fingerprint, while it may share a call
+  at = '', -- its result's `task_order`: see core/src/row.rs
+  kept = '', -- cells that come back with its result
 
   folded = '', -- see allowances.lua
   circle = 0, -- the same for tasks that fall under the same allowances

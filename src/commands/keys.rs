@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use clap::Subcommand;
 use creditfleet_core::suggest::{self, excerpt};
+use creditfleet_core::tag::same;
 use creditfleet_core::task::{Priority, check_name, parse_tags};
 use creditfleet_ledger::{FleetKey, KeyTerms, Ledger};
 use serde_json::json;
@@ -62,9 +63,10 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
 fn distinct(pairs: Vec<(String, String)>) -> Result<BTreeMap<String, String>> {
     let mut tags = BTreeMap::new();
     for (name, value) in pairs {
-        if tags.insert(name.clone(), value).is_some() {
+        if tags.keys().any(|other: &String| same(other, &name)) {
             return Err(bad_input(format!("--tag gives `{}` twice", excerpt(&name))));
         }
+        tags.insert(name, value);
     }
     parse_tags(&serde_json::to_string(&tags)?).map_err(bad_input)
 }

@@ -9,6 +9,7 @@ use creditfleet_core::allowance::fold;
 use creditfleet_core::money::Money;
 use creditfleet_core::record::{Figures, Window};
 use creditfleet_core::suggest::{self, excerpt, nearest};
+use creditfleet_core::tag;
 use creditfleet_files::export::csv_cell;
 use creditfleet_ledger::{By, FullReportRow, Ledger, Period, ReportRow};
 use jiff::civil::Date;
@@ -93,8 +94,8 @@ pub async fn run(context: &Context, Flags { by, from, to, split, windows, csv }:
 /// Refuses a tag that no task has ever had, since its name is most likely mistyped.
 async fn require_tag(ledger: &Ledger, name: &str) -> Result<()> {
     let seen = ledger.tags_seen(None).await?;
-    let hint = match nearest(name, seen.iter().map(|(name, _)| name.as_str())) {
-        Some(known) if known == name => {
+    let hint = match nearest(&tag::fold(name), seen.iter().map(|(name, _)| name.as_str())) {
+        Some(known) if tag::same(known, name) => {
             note(format!("No call in these days has the tag `{}`.", excerpt(name)));
             return Ok(());
         }

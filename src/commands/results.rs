@@ -86,7 +86,7 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
             vec![Some(ledger.find_job(job).await?)]
         }
         (None, Some(series)) => runs_of(&ledger, series).await?,
-        (None, None) => vec![None],
+        (None, None) => ledger.jobs_with_results().await?.into_iter().map(Some).collect(),
     };
     let filter =
         Filter { job: None, statuses: flags.statuses, tags: flags.tags, bodies: writing.needs_bodies() };
@@ -153,7 +153,7 @@ async fn require_tags(
     Ok(())
 }
 
-/// Writes the results of each of `jobs`, where `None` stands for all, that pass the filter.
+/// Writes the results of each of `jobs`, where `None` stands for all as they were stored, that pass the filter.
 pub async fn fill(
     context: &Context,
     ledger: &Ledger,

@@ -76,7 +76,8 @@ async fn fleet_funds(store: &Store) -> Result<Funds> {
     Ok(funds)
 }
 
-/// With no coordinator, the balance comes from the provider and the period's spending from the ledger.
+/// With no coordinator, the balance comes from the provider and the period's spending from the ledger,
+/// or from Redis if a run was killed before the ledger had it all.
 async fn own_funds(context: &Context, state: &State, ledger: Option<&Ledger>) -> Result<Funds> {
     let balance = match (context.setup.profile.balance_interval(), context.client()) {
         (None, _) => None,
@@ -92,15 +93,15 @@ async fn own_funds(context: &Context, state: &State, ledger: Option<&Ledger>) ->
         Some(ledger) => ledger.spent_by_day(today.first_of_month()).await?,
         None => Default::default(),
     };
-    let cap = |limit: Option<Credits>, from| {
-        let spent = days.iter().filter(|(day, _)| *day >= from).map(|(_, spent)| *spent).sum();
-        limit.map(|limit| Cap { limit, spent })
+    let cap = |limit: Option<Credits>, from, booked: Credits| {
+        let stored = days.iter().filter(|(day, _)| *day >= from).map(|(_, spent)| *spent).sum();
+        limit.map(|limit| Cap { limit, spent: booked.max(stored) })
     };
     Ok(Funds {
         balance,
         unseen: Credits::ZERO,
-        daily: cap(budget.daily, today),
-        monthly: cap(budget.monthly, today.first_of_month()),
+        daily: cap(budget.daily, today, state.spent_today),
+        monthly: cap(budget.monthly, today.first_of_month(), state.spent_this_month),
         reserved: state.reserved,
     })
 }

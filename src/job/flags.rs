@@ -74,13 +74,16 @@ struct ReadingFlags {
     /// Send this column as a payload field, tag.NAME, id or priority, as in Keyword=q, and leave out the others; may be repeated
     #[arg(long, value_name = "COLUMN=FIELD", value_parser = Reading::parse_map)]
     map: Vec<(String, Target)>,
+    /// Carry the columns that are not sent into the results, first and under their own headings
+    #[arg(long)]
+    keep: bool,
     /// Give this value to every task that has none, as in gl=us or tag.client=acme; may be repeated
     #[arg(long, value_name = "FIELD=VALUE", value_parser = Reading::parse_set)]
     set: Vec<(Target, String)>,
     /// Make one task for each value, as in gl=us,gb; several multiply
     #[arg(long, value_name = "FIELD=VALUES", value_parser = Reading::parse_vary)]
     vary: Vec<(Target, Vec<String>)>,
-    /// The sheet of a workbook [default: its first]
+    /// The sheet of a workbook [default: the first that has the mapped columns]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
     /// A JSON payload in which {Column} is filled in as text from each row
@@ -111,11 +114,25 @@ struct ReadingFlags {
 
 impl ReadingFlags {
     fn reading(self) -> Result<Reading, String> {
-        let Self { endpoint, map, set, vary, sheet, template, rank, pages, until, then, with, each, limit } =
-            self;
+        let Self {
+            endpoint,
+            map,
+            keep,
+            set,
+            vary,
+            sheet,
+            template,
+            rank,
+            pages,
+            until,
+            then,
+            with,
+            each,
+            limit,
+        } = self;
         let then = then.map(|then| Reading::follow_up(&then, &with, each.as_deref(), limit.as_deref()));
         let asked = Asked { pages, until: until.or(rank), then: then.transpose()? };
-        Ok(Reading { endpoint, map, set, vary, sheet, template: template.map(Template::File), asked })
+        Ok(Reading { endpoint, map, set, vary, sheet, template: template.map(Template::File), asked, keep })
     }
 }
 

@@ -1,12 +1,16 @@
 //! Naming a job, sending it, and waiting for its verdict.
 
+use std::collections::BTreeMap;
+use std::mem::take;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use creditfleet_coordinator::BAD_KEY_ALERT;
 use creditfleet_core::inbox::JobOptions;
+use creditfleet_core::row::Row;
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_jobs::free_name;
+use creditfleet_ledger::JobKey;
 use creditfleet_store::Store;
 use creditfleet_store::job::{Job, Stage};
 use creditfleet_store::producer::Producer;
@@ -23,6 +27,7 @@ use crate::output::{count, note, say};
 const SILENT_WAIT: Duration = Duration::from_secs(3);
 /// How long a coordinator that is just starting is given.
 const LEADER_WAIT: Duration = Duration::from_secs(5);
+const KEPT_BYTES_A_WRITE: usize = 256 << 10;
 
 /// Waits for a coordinator to lead: for ever if `patient`, else for a few seconds.
 pub async fn await_leader(store: &Store, patient: bool) -> Result<()> {
@@ -93,7 +98,30 @@ pub async fn send_file(
         note(format!("Job {name} has been admitted already, so --reuse does not apply to it."));
     }
     let options = flags.terms.options(flags.series.as_deref(), now)?;
-    send_through(Producer::new(store, name).reusing(reuse), store, name, file, &options).await
+    let sent = send_through(Producer::new(store, name).reusing(reuse), store, name, file, &options).await?;
+    if job.state != Stage::Unknown
+        && file.keeps()
+        && store.job_claim(name).await? == Some(file.digest())
+        && let Err(error) = keep_anew(context, JobKey { name: name.into(), id: sent.id }, file).await
+    {
+        note(format!("The kept columns stay as they were when job {name} was first sent: {error:#}"));
+    }
+    Ok(sent)
+}
+
+/// A job that had its tasks already may have been sent without `--keep`, or before its kept cells were edited.
+async fn keep_anew(context: &Context, job: JobKey, file: &TaskFile) -> Result<()> {
+    let (ledger, mut cells, mut bytes) = (context.ledger().await?, BTreeMap::new(), 0);
+    for task in file.full_tasks()? {
+        let Row { order: Some(order), kept: Some(kept) } = task?.row else { continue };
+        bytes += kept.len();
+        cells.insert(order.task, kept);
+        if bytes >= KEPT_BYTES_A_WRITE {
+            ledger.keep_cells(&job, take(&mut cells)).await?;
+            bytes = 0;
+        }
+    }
+    Ok(ledger.keep_cells(&job, cells).await?)
 }
 
 /// Sends whatever the job still lacks, of tasks and a start, and returns it once it has its verdict.

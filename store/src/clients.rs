@@ -17,7 +17,7 @@ pub(crate) fn name_of(client: &Client) -> String {
 }
 
 fn client_named(name: &str, allowances: &Allowances) -> Option<Client> {
-    let (tag, value) = name.split_once('=').filter(|(tag, _)| allowances.has_tag(tag))?;
+    let (tag, value) = name.split_once('=').filter(|(tag, _)| allowances.0.contains_key(*tag))?;
     Some(Client { tag: tag.into(), value: value.into() })
 }
 

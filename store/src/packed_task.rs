@@ -30,6 +30,10 @@ struct Written<'a> {
     #[serde(skip_serializing_if = "is_unset")]
     request: String,
     #[serde(skip_serializing_if = "is_unset")]
+    at: String,
+    #[serde(skip_serializing_if = "is_unset")]
+    kept: &'a str,
+    #[serde(skip_serializing_if = "is_unset")]
     folded: String,
     #[serde(skip_serializing_if = "is_unset")]
     circle: u32,
@@ -77,6 +81,7 @@ pub(crate) struct PackedTask<'a> {
     pub payload: &'a str,
     pub tags: &'a str,
     pub reuse: &'a str,
+    pub at: &'a str,
     pub suspect: bool,
     chain: &'a str,
     guide: &'a str,
@@ -125,6 +130,8 @@ pub(crate) fn pack(arrival: &Arrival, task: &Task) -> Vec<u8> {
         payload: &task.payload,
         tags: task.tags.as_deref().unwrap_or_default(),
         reuse: arrival.reuse,
+        at: arrival.row.order.as_ref().map(ToString::to_string).unwrap_or_default(),
+        kept: arrival.row.kept.as_deref().unwrap_or_default(),
         folded: task.tags.as_deref().and_then(allowance::folded).unwrap_or_default(),
         circle: arrival.circle,
         later: later_of(arrival),

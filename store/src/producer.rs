@@ -60,15 +60,17 @@ impl Producer {
     }
 
     #[doc(hidden)]
-    pub async fn add_full(&mut self, FullTask { task, reuse, chain }: &FullTask) -> Result<()> {
+    pub async fn add_full(&mut self, FullTask { task, reuse, chain, row }: &FullTask) -> Result<()> {
         self.group.cmd("XADD").arg((&self.inbox, "*", "job", &self.job, "id", &task.id));
         self.group.arg(("endpoint", &task.endpoint, "payload", &task.payload, &self.replay_of));
         self.group.arg((task.priority != Priority::default()).then(|| ("priority", task.priority.number())));
         self.group.arg(reuse.map(|reuse| ("reuse", reuse.to_string())));
         self.group.arg(chain.as_ref().map(|chain| ("chain", chain.to_json())));
+        self.group.arg(row.order.as_ref().map(|order| ("task_order", order.to_string())));
+        self.group.arg(row.kept.as_ref().map(|kept| ("kept", kept)));
         self.group.arg(self.reuse.as_ref().map(|reuse| ("job_reuse", reuse)));
         self.group.arg(task.tags.as_ref().map(|tags| ("tags", tags))).ignore();
-        self.bytes += task.payload.len();
+        self.bytes += task.payload.len() + row.kept.as_ref().map_or(0, String::len);
         if self.group.len() >= GROUP_TASKS || self.bytes >= GROUP_BYTES {
             self.flush().await?;
         }

@@ -101,7 +101,11 @@ fn look_up(option: &str, name: &str, payload: &str, tags: &str) -> Result<String
             ));
         }
     };
-    let value = json::member(object, member).filter(|value| *value != "null").map(json::unquote);
+    let value = match kind {
+        "tag" => crate::tag::find(object, member).map(|(_, value)| value),
+        _ => json::member(object, member),
+    };
+    let value = value.filter(|value| *value != "null").map(json::unquote);
     value.filter(|value| !value.trim().is_empty()).map(Into::into).ok_or_else(|| {
         format!(
             "{option} needs the {kind} `{}`, which this task lacks; add it, or change `{option}`",

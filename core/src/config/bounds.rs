@@ -66,6 +66,10 @@ pub(super) fn allowances(written: ByTag) -> Result<Allowances, String> {
                 "budget.by_tag: `{}` must be a tag's name alone, such as client",
                 excerpt(&tag)
             ));
+        } else if allowances.has_tag(&tag) {
+            return Err(format!(
+                "budget.by_tag.{tag}: it is given twice, since case does not count; keep one"
+            ));
         }
         for (value, entry) in values {
             let key = || format!("budget.by_tag.{tag}.{}", excerpt(&value));

@@ -1,12 +1,14 @@
 //! How a task file is read. Flags and schedules say it alike.
 
 use std::fmt;
+use std::mem::discriminant;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::chain::{Asked, Then};
 use crate::json::{Object, quoted};
 use crate::suggest::excerpt;
+use crate::tag;
 
 /// The most tasks that `vary` may make of one.
 const MAX_VARIANTS: usize = 1000;
@@ -25,6 +27,8 @@ pub struct Reading {
     pub sheet: Option<String>,
     pub template: Option<Template>,
     pub asked: Asked,
+    /// Whether what is not sent comes back with the results.
+    pub keep: bool,
 }
 
 /// A JSON payload in which `{Column}` is filled in from each row.
@@ -37,13 +41,23 @@ pub enum Template {
 
 /// A part of a task.
 #[doc(hidden)]
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub enum Target {
     Endpoint,
     Id,
     Priority,
     Tag(String),
     Field(String),
+}
+
+impl PartialEq for Target {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Tag(name), Self::Tag(other)) => tag::same(name, other),
+            (Self::Field(name), Self::Field(other)) => name == other,
+            _ => discriminant(self) == discriminant(other),
+        }
+    }
 }
 
 impl FromStr for Target {

@@ -24,7 +24,7 @@ const MAX_STEM_BYTES: usize = 200;
 
 section!(Entry {
     name, cron, timezone, file, endpoint, job, series, policy, deadline, max_credits, reuse, dry_run, sheet, template,
-    pages, until, rank, each, limit, output, rows, ranks;
+    pages, until, rank, each, limit, output, rows, ranks, keep;
     map: Pairs, set: Pairs, vary: Variants, then: FollowUp, with: Pairs, columns: Names
 });
 
@@ -135,6 +135,7 @@ impl Named {
             sheet: self.read("sheet", &entry.sheet, values::text)?,
             template: self.read("template", &entry.template, values::path)?.map(Template::File),
             asked: self.asked()?,
+            keep: self.read("keep", &entry.keep, values::switch)?.unwrap_or_default(),
             ..plain.reading
         };
         reading.check().map_err(|cause| self.fault(cause))?;

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use super::{Content, JobOptions, parse_deadline, replayed_job};
 use crate::catalog::Catalog;
 use crate::chain::{Asked, Chain};
+use crate::row::{Row, TaskOrder, check_kept};
 use crate::suggest::{self, excerpt};
+use crate::tag;
 use crate::task::{self, Priority, Task};
 
 const TASK_FIELDS: &[&str] = &[
@@ -24,6 +26,8 @@ const TASK_FIELDS: &[&str] = &[
     "rank",
     "then",
     "chain",
+    "task_order",
+    "kept",
 ];
 const START_FIELDS: &[&str] = &["job", "start", "policy", "series", "deadline", "max_credits", "reuse"];
 /// Marks the entries of a replay. Its value is the id of the job that is replayed, or `latest`.
@@ -58,7 +62,7 @@ impl<'a> Fields<'a> {
     }
 
     fn tags(self) -> Result<Option<String>, String> {
-        self.text("tags")?.map(|tags| task::parse_tags(tags).map(|_| tags.into())).transpose()
+        self.text("tags")?.map(|tags| tag::checked(tags).map(|_| tags.into())).transpose()
     }
 
     pub fn job(self) -> Result<String, String> {
@@ -108,6 +112,19 @@ impl<'a> Fields<'a> {
                 &mut task.payload,
                 task.tags.as_deref(),
             ),
+        }
+    }
+
+    /// A job's tasks are in the order of their entries, unless they say otherwise.
+    pub fn row(self, entry: &str) -> Result<Row, String> {
+        let (order, kept) = (self.parsed("task_order")?, self.text("kept")?);
+        match self.bytes("job") {
+            Some(_) => Ok(Row {
+                order: order.or_else(|| TaskOrder::of_entry(entry)),
+                kept: kept.map(|kept| check_kept(kept).map(|()| kept.into())).transpose()?,
+            }),
+            None if order.is_none() && kept.is_none() => Ok(Row::default()),
+            None => Err("`task_order` and `kept` need a `job`".into()),
         }
     }
 

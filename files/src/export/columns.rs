@@ -1,6 +1,7 @@
 //! The values that `--columns` chooses. A name is a sheet's heading, or a path such as `body.choices.0.text`.
 
 use creditfleet_core::json::{elements, member, one_line};
+use creditfleet_core::tag;
 
 use super::record::{Record, fixed_names};
 
@@ -13,9 +14,14 @@ pub fn choose<'a>(names: &'a [String], record: &Record, body: Option<&str>) -> V
 fn find<'a>(name: &str, record: &'a Record, body: Option<&'a str>) -> Option<&'a str> {
     let own = |name: &str| record.iter().find(|(own, _)| *own == name).map(|(_, json)| json.as_str());
     let within = |part: &str, path: &str| below(own(part)?, path);
+    if let Some(cell) = own("kept").and_then(|kept| member(kept, name)) {
+        return Some(cell);
+    }
     match name.split_once('.') {
-        Some(("tag" | "tags", path)) => within("tags", path),
-        Some((part @ ("payload" | "item"), path)) => within(part, path),
+        Some((part, name)) if tag::same(part, "tag") || part == "tags" => {
+            Some(tag::find(own("tags")?, name)?.1)
+        }
+        Some((part @ ("kept" | "payload" | "item"), path)) => within(part, path),
         Some(("body", path)) => below(body?, path),
         Some(("result", name)) => own(name),
         // Such a heading is the result's, also in a row that has no value for it.

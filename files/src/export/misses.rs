@@ -67,7 +67,7 @@ impl Misses {
             record.iter().map(|(name, json)| (*name, json.as_str())).chain(body.map(|body| ("body", body)));
         for (name, json) in parts {
             let start = match name {
-                "payload" | "item" => "",
+                "kept" | "payload" | "item" => "",
                 "tags" => "tag",
                 name => name,
             };

@@ -5,6 +5,8 @@ use std::io;
 
 use creditfleet_core::config::Writing;
 use creditfleet_core::json::{is_number, members};
+use creditfleet_core::suggest::excerpt;
+use creditfleet_core::tag;
 
 use super::ranks;
 use super::record::{Record, fixed_names};
@@ -18,9 +20,11 @@ const MAX_CELL_BYTES: usize = 32_000;
 const NUMBER: &str = "n";
 const TEXT: &str = "t";
 
-/// In the order of their columns. Where two want one heading, the earlier gets it, though ranks keep theirs.
+/// In the order of their columns. Where two want one heading, the earlier gets it, though only a kept column
+/// takes a rank's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Group {
+    Kept,
     Result,
     Payload,
     Tag,
@@ -40,6 +44,8 @@ struct Column {
 pub struct Sheet {
     /// Each column's place in a spooled row.
     places: HashMap<Column, usize>,
+    /// Each tag's name as the first row spelt it, by its folded form.
+    tags: HashMap<String, String>,
     spool: SpoolWriter,
     is_chosen: bool,
     is_ranks: bool,
@@ -48,6 +54,7 @@ pub struct Sheet {
 /// A sheet that has all its rows.
 pub struct Table {
     pub headings: Vec<String>,
+    pub warnings: Vec<String>,
     places: Vec<usize>,
     spool: Spool,
 }
@@ -60,7 +67,8 @@ pub enum Cell<'a> {
 impl Sheet {
     pub fn new(writing: &Writing) -> io::Result<Self> {
         let (is_chosen, is_ranks) = (!writing.columns.is_empty(), writing.ranks);
-        let mut sheet = Self { places: HashMap::new(), spool: SpoolWriter::new()?, is_chosen, is_ranks };
+        let (places, tags) = Default::default();
+        let mut sheet = Self { places, tags, spool: SpoolWriter::new()?, is_chosen, is_ranks };
         let names: Vec<&str> = match is_chosen {
             true => writing.columns.iter().map(String::as_str).collect(),
             false if is_ranks => ["id", "job"].into_iter().chain(ranks::NAMES).collect(),
@@ -74,6 +82,7 @@ impl Sheet {
     fn group_of(&self, name: &str) -> Group {
         match name {
             _ if self.is_chosen => Group::Result,
+            "kept" => Group::Kept,
             "payload" => Group::Payload,
             "tags" => Group::Tag,
             "item" => Group::Item,
@@ -87,8 +96,8 @@ impl Sheet {
         let mut row = Vec::new();
         for (name, json) in record {
             let group = self.group_of(name);
-            match matches!(group, Group::Payload | Group::Tag | Group::Item).then(|| members(json)).flatten()
-            {
+            let is_spread = matches!(group, Group::Kept | Group::Payload | Group::Tag | Group::Item);
+            match is_spread.then(|| members(json)).flatten() {
                 Some(members) => {
                     members.iter().try_for_each(|(name, json)| self.put(&mut row, group, name, json.get()))?
                 }
@@ -99,6 +108,10 @@ impl Sheet {
     }
 
     fn put(&mut self, row: &mut Vec<String>, group: Group, name: &str, json: &str) -> io::Result<()> {
+        let name = match group {
+            Group::Tag => self.tags.entry(tag::fold(name)).or_insert_with(|| name.into()),
+            _ => name,
+        };
         let text =
             serde_json::from_str::<Option<String>>(json).map_or(json.into(), Option::unwrap_or_default);
         let (mut rest, mut part) = (text.as_str(), 0);
@@ -123,11 +136,27 @@ impl Sheet {
     pub fn finish(self) -> io::Result<Table> {
         let mut columns: Vec<(Column, usize)> = self.places.into_iter().collect();
         columns.sort_by_key(|(column, place)| (column.group, *place));
-        let ranks = columns.iter().filter(|(column, _)| column.group == Group::Rank && column.part == 1);
-        let mut taken = ranks.map(|(column, _)| column.name.clone()).collect();
-        let (headings, places) =
-            columns.iter().map(|(column, place)| (column.heading(&mut taken), *place)).unzip();
-        Ok(Table { headings, places, spool: self.spool.finish()? })
+        let (mut own, mut taken) = (HashSet::new(), HashSet::new());
+        for (column, place) in columns.iter().filter(|(column, _)| column.part == 1) {
+            if matches!(column.group, Group::Kept | Group::Rank) && taken.insert(column.name.clone()) {
+                own.insert(*place);
+            }
+        }
+        let (mut headings, mut warnings) = (Vec::new(), Vec::new());
+        for (column, place) in &columns {
+            let heading = if own.contains(place) { column.name.clone() } else { column.heading(&mut taken) };
+            if matches!(column.group, Group::Result | Group::Rank)
+                && column.part == 1
+                && heading != column.name
+            {
+                let name = excerpt(&column.name);
+                warnings
+                    .push(format!("`{name}` is the task file's own column, and the result's is `{heading}`"));
+            }
+            headings.push(heading);
+        }
+        let places = columns.into_iter().map(|(_, place)| place).collect();
+        Ok(Table { headings, warnings, places, spool: self.spool.finish()? })
     }
 }
 
@@ -147,7 +176,7 @@ impl Table {
 impl Column {
     fn heading(&self, taken: &mut HashSet<String>) -> String {
         let prefix = match self.group {
-            Group::Rank if self.part == 1 => return self.name.clone(),
+            Group::Kept => "kept.",
             Group::Payload => "payload.",
             Group::Tag => "tag.",
             Group::Item => "item.",

@@ -7,6 +7,7 @@ use creditfleet_core::catalog::FieldType;
 use creditfleet_core::json::{is_json, is_number, quoted};
 use creditfleet_core::suggest::excerpt;
 
+use crate::export::without_guard;
 use crate::text::MAX_TASK_BYTES;
 
 /// The trimmed cells of the row that starts with `line`. A quoted cell may run on into `next_line`s.
@@ -69,10 +70,10 @@ pub fn check(cell: &str) -> Result<(), String> {
     }
 }
 
-/// Exports write `="00501"` to keep a spreadsheet from dropping the zeros.
+/// Exports write `="00501"` to keep a spreadsheet from dropping the zeros, and `'+44` to keep it from seeing a formula.
 pub fn unguarded(cell: &str) -> &str {
     let inner = cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
-    inner.filter(|inner| !inner.contains('"')).unwrap_or(cell)
+    inner.filter(|inner| !inner.contains('"')).unwrap_or_else(|| without_guard(cell).trim())
 }
 
 pub fn to_json(cell: &str, kind: Option<FieldType>, delimiter: char) -> Result<String, String> {

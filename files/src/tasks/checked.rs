@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 use std::io;
 
 use creditfleet_core::chain::Chain;
+use creditfleet_core::row::{Row, TaskOrder};
+use creditfleet_core::suggest::excerpt;
 use creditfleet_core::task::{FullTask, Task};
 use sha2::{Digest, Sha256};
 
 use crate::spool::{Spool, SpoolWriter};
 
 const USUAL_PREFIX: &str = "task-";
+const MEMBERS_NAMED: usize = 10;
 
-/// A task's id, endpoint, priority, payload, tags, reuse and chain. What it lacks is empty.
-pub type Fields<T> = [T; 7];
+/// A task's id, endpoint, priority, payload, tags, reuse, chain, order and kept cells. What it lacks is empty.
+pub type Fields<T> = [T; 9];
 
 pub struct Keeper {
     spool: SpoolWriter,
@@ -37,9 +40,12 @@ pub struct Findings {
     pub duplicates: u64,
     /// Whether any task has an `until`.
     pub seeks: bool,
+    pub keeps: bool,
     pub remarks: Vec<String>,
     /// The first line whose chosen cells were all empty, and how many such there were.
     left_out: Option<(u64, u64)>,
+    /// Of JSON. One of them may be a field's name, mistyped.
+    kept_members: BTreeSet<String>,
 }
 
 impl Keeper {
@@ -72,7 +78,13 @@ impl Keeper {
     }
 }
 
-fn digest(digest: &mut Sha256, [id, rest @ .., reuse, chain]: Fields<&str>, prefix: &str, position: u64) {
+/// The last two fields change nothing that is paid for, so a run is resumed whatever they are.
+fn digest(
+    digest: &mut Sha256,
+    [id, rest @ .., reuse, chain, _, _]: Fields<&str>,
+    prefix: &str,
+    position: u64,
+) {
     if id.is_empty() {
         digest.update(format!("{prefix}{position}"));
     }
@@ -104,7 +116,7 @@ impl Checked {
     pub fn tasks(&self) -> impl Iterator<Item = Result<FullTask, String>> + Send + use<> {
         let prefix = self.id_prefix.clone();
         records(&self.spool).zip(1_u64..).map(move |(fields, position)| {
-            let [id, endpoint, priority, payload, tags, reuse, chain] = fields?;
+            let [id, endpoint, priority, payload, tags, reuse, chain, order, kept] = fields?;
             let task = Task {
                 id: if id.is_empty() { format!("{prefix}{position}") } else { id },
                 endpoint,
@@ -113,10 +125,12 @@ impl Checked {
                 tags: Some(tags).filter(|tags| !tags.is_empty()),
             };
             let reuse = (!reuse.is_empty()).then(|| reuse.parse()).transpose()?;
+            let order = if order.is_empty() { TaskOrder::of_task(position) } else { order.parse()? };
             Ok(FullTask {
                 task,
                 reuse,
                 chain: (!chain.is_empty()).then(|| Chain::from_json(&chain)).transpose()?,
+                row: Row { order: Some(order), kept: Some(kept).filter(|kept| !kept.is_empty()) },
             })
         })
     }
@@ -125,6 +139,12 @@ impl Checked {
 impl Findings {
     pub fn leave_out(&mut self, line: u64) {
         self.left_out.get_or_insert((line, 0)).1 += 1;
+    }
+
+    pub fn note_kept_member(&mut self, name: &str) {
+        if self.kept_members.len() < MEMBERS_NAMED {
+            self.kept_members.insert(format!("`{}`", excerpt(name)));
+        }
     }
 
     pub fn in_words(&self) -> Vec<String> {
@@ -136,6 +156,9 @@ impl Findings {
             let noun = if self.duplicates == 1 { "task" } else { "tasks" };
             format!("Dropped {} {noun} whose id came earlier in the file.", self.duplicates)
         });
-        self.remarks.iter().cloned().chain(left_out).chain(dropped).collect()
+        let members = Vec::from_iter(self.kept_members.iter().cloned()).join(", ");
+        let kept =
+            (!members.is_empty()).then(|| format!("Kept and not sent, as no fields of a task: {members}."));
+        self.remarks.iter().cloned().chain(kept).chain(left_out).chain(dropped).collect()
     }
 }

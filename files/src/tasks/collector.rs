@@ -9,7 +9,9 @@ use creditfleet_core::config::{Reading, Setup, Target};
 use creditfleet_core::json::{Object, members, unquote};
 use creditfleet_core::quote::Quote;
 use creditfleet_core::reuse::Reuse;
-use creditfleet_core::task::{Priority, check_name, check_payload, parse_tags};
+use creditfleet_core::row::{Row, check_kept};
+use creditfleet_core::tag;
+use creditfleet_core::task::{Priority, check_name, check_payload};
 use creditfleet_core::window::Window;
 use sha2::{Digest, Sha256};
 
@@ -30,6 +32,7 @@ pub struct Draft {
     pub asked: Asked,
     /// One that has been begun already, as a replay has it.
     pub chain: Option<Chain>,
+    pub row: Row,
 }
 
 pub struct Collector<'a> {
@@ -130,7 +133,7 @@ impl<'a> Collector<'a> {
             return self.add_one(draft);
         }
         check_payload(&draft.payload)?;
-        draft.tags.as_deref().map(parse_tags).transpose()?;
+        draft.tags.as_deref().map(tag::checked).transpose()?;
         (0..self.given.count())
             .try_for_each(|number| self.add_one(self.given.apply(draft.clone(), number, self)?))
     }
@@ -139,7 +142,8 @@ impl<'a> Collector<'a> {
         let endpoint = self.endpoint(draft.endpoint.as_deref())?;
         let priority: Priority = draft.priority.as_deref().map_or(Ok(Priority::default()), str::parse)?;
         check_payload(&draft.payload)?;
-        draft.tags.as_deref().map(parse_tags).transpose()?;
+        draft.tags.as_deref().map(tag::checked).transpose()?;
+        draft.row.kept.as_deref().map(check_kept).transpose()?;
         let chain = match draft.chain {
             None => {
                 let entry = self.setup.catalog.find(endpoint)?;
@@ -161,7 +165,10 @@ impl<'a> Collector<'a> {
         let (id, tags) = (draft.id.unwrap_or_default(), draft.tags.unwrap_or_default());
         let reuse = draft.reuse.map(|reuse| reuse.to_string()).unwrap_or_default();
         let chain = chain.map(|chain| chain.to_json()).unwrap_or_default();
-        self.keeper.keep([&id, endpoint, &priority.to_string(), &draft.payload, &tags, &reuse, &chain])
+        let order = draft.row.order.map(|order| order.to_string()).unwrap_or_default();
+        let (priority, kept) = (priority.to_string(), draft.row.kept.unwrap_or_default());
+        self.findings.keeps |= !kept.is_empty();
+        self.keeper.keep([&id, endpoint, &priority, &draft.payload, &tags, &reuse, &chain, &order, &kept])
     }
 
     pub fn finish(self) -> Result<Checked, String> {

@@ -17,8 +17,10 @@ const TEXT_FIELDS: &str = "cc country country_code device domain engine gl googl
 pub enum Column {
     Sent(Target),
     Job,
-    /// `--map` or `--template` has chosen others.
+    /// Others have been chosen.
     Unsent,
+    /// A sheet of results has it from an earlier run. It is neither sent nor kept.
+    Stale,
     Unnamed,
 }
 
@@ -34,6 +36,7 @@ impl Column {
             _ if lower.starts_with("tag.") || lower.starts_with("tag:") => {
                 Target::Tag(plain_case(cell[4..].trim()))
             }
+            _ if cell.starts_with("payload.") => Target::Field(cell["payload.".len()..].into()),
             _ if collector.is_typed(cell) => Target::Field(cell.into()),
             _ => Target::Field(plain_case(cell)),
         })
@@ -94,14 +97,17 @@ fn is_common(field: &str) -> bool {
     COMMON_FIELDS.contains(&field) || field.ends_with("_id")
 }
 
-/// How `--map` would send the likeliest of these headings as `field`.
-pub fn map_advice(headings: &[String], field: &str) -> String {
+/// The heading that most looks as if its column were meant for `field`, if any does.
+pub fn likely<'a>(headings: &'a [String], field: &str) -> Option<&'a String> {
     let signs: &[&str] =
         if field == "url" { &["url", "address", "page"] } else { &["keyword", "quer", "term"] };
     let is_likely = |heading: &&String| signs.iter().any(|sign| heading.to_lowercase().contains(sign));
-    let same = headings.iter().find(|heading| heading.eq_ignore_ascii_case(field));
-    let heading =
-        same.or(headings.iter().find(is_likely)).or(headings.iter().find(|heading| !heading.is_empty()));
+    headings.iter().find(|heading| heading.eq_ignore_ascii_case(field)).or(headings.iter().find(is_likely))
+}
+
+/// How `--map` would send the likeliest of these headings as `field`.
+pub fn map_advice(headings: &[String], field: &str) -> String {
+    let heading = likely(headings, field).or(headings.iter().find(|heading| !heading.is_empty()));
     let heading = heading.map_or("Keyword".into(), |heading| excerpt(heading));
     format!("choose the columns to send with --map, as in --map '{heading}={field}'")
 }

@@ -2,6 +2,7 @@
 
 use creditfleet_core::config::{Reading, Target};
 use creditfleet_core::json::{member, quoted, with_member};
+use creditfleet_core::tag;
 
 use super::cells;
 use super::collector::{Collector, Draft};
@@ -54,8 +55,9 @@ impl<'a> Given<'a> {
                 Target::Id => draft.id = Some(value.into()),
                 Target::Priority => draft.priority = Some(value.into()),
                 Target::Tag(name) => {
-                    draft.tags =
-                        Some(with_member(draft.tags.as_deref().unwrap_or("{}"), name, Some(&quoted(value))));
+                    let tags = draft.tags.as_deref().unwrap_or("{}");
+                    let name = tag::find(tags, name).map_or(name.clone(), |(own, _)| own);
+                    draft.tags = Some(with_member(tags, &name, Some(&quoted(value))));
                 }
                 Target::Field(name) => {
                     let kind = collector.field_type(collector.endpoint(draft.endpoint.as_deref())?, name);
@@ -73,14 +75,16 @@ impl<'a> Given<'a> {
 }
 
 fn has(draft: &Draft, target: &Target) -> bool {
-    let holds = |object: &str, name: &str| {
-        member(object, name).is_some_and(|value| !matches!(value, "null" | r#""""#))
-    };
+    let holds = |value: &str| !matches!(value, "null" | r#""""#);
     match target {
         Target::Endpoint => draft.endpoint.is_some(),
         Target::Id => draft.id.is_some(),
         Target::Priority => draft.priority.is_some(),
-        Target::Tag(name) => draft.tags.as_deref().is_some_and(|tags| holds(tags, name)),
-        Target::Field(name) => holds(&draft.payload, name),
+        Target::Tag(name) => draft
+            .tags
+            .as_deref()
+            .and_then(|tags| tag::find(tags, name))
+            .is_some_and(|(_, value)| holds(value)),
+        Target::Field(name) => member(&draft.payload, name).is_some_and(holds),
     }
 }

@@ -5,7 +5,7 @@ use creditfleet_core::suggest::excerpt;
 
 use super::collector::Collector;
 use super::column::{Column, DELIMITERS, map_advice};
-use super::{cells, mapped};
+use super::{cells, kept, mapped, returned};
 use crate::error::at_line;
 use crate::text::Lines;
 
@@ -37,6 +37,8 @@ pub struct Header {
     pub mapped: Vec<(usize, Column)>,
     /// The place of each column that the template names.
     pub slots: Vec<usize>,
+    /// The place and heading of each column that comes back with the results.
+    pub kept: Vec<(usize, String)>,
 }
 
 impl Top {
@@ -66,17 +68,19 @@ impl Top {
 }
 
 impl Header {
-    pub fn find(top: &Top, collector: &Collector) -> Result<Option<Self>, String> {
+    pub fn find(top: &Top, collector: &mut Collector) -> Result<Option<Self>, String> {
         collector.headings.get_or_init(|| {
             mapped::widest_row(top).filter(|row| top.is_table || row.len() > 1).unwrap_or_default()
         });
-        let found = if collector.chooses_columns() {
+        let mut found = if collector.chooses_columns() {
             mapped::find(top, collector)?
         } else {
             Self::plain(top, collector)?
         };
-        if let Some(header) = &found {
+        if let Some(header) = &mut found {
             top.check_whole(header.line)?;
+            returned::set_results_aside(header, collector);
+            kept::choose(header, collector);
             header.check_columns(collector).map_err(|cause| at_line(header.line, cause))?;
         }
         Ok(found)
@@ -84,7 +88,7 @@ impl Header {
 
     /// The first row that is clearly a header. Failing that, where the file is known to be a table, the
     /// first that names a known column.
-    fn plain(top: &Top, collector: &Collector) -> Result<Option<Self>, String> {
+    pub fn plain(top: &Top, collector: &Collector) -> Result<Option<Self>, String> {
         let mut best: Option<(u8, Self)> = None;
         for (text, line) in top.lines.iter().zip(1..) {
             for &delimiter in &top.delimiters {
@@ -94,8 +98,8 @@ impl Header {
                 let clear = filled(&cells) > 1 && columns.iter().any(Column::is_unmistakable);
                 let score = if clear { 2 } else { u8::from(known && top.is_table) };
                 if score > best.as_ref().map_or(0, |best| best.0) {
-                    let (mapped, slots) = Default::default();
-                    best = Some((score, Self { line, delimiter, cells, columns, mapped, slots }));
+                    let (mapped, slots, kept) = Default::default();
+                    best = Some((score, Self { line, delimiter, cells, columns, mapped, slots, kept }));
                 }
             }
         }

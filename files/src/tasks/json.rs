@@ -4,16 +4,29 @@
 use std::io::BufRead;
 
 use creditfleet_core::chain::{Asked, Chain};
-use creditfleet_core::json::is_number;
+use creditfleet_core::json::{self, Object, is_number, one_line};
 use creditfleet_core::members::Members;
+use creditfleet_core::row::{Row, check_kept};
 use creditfleet_core::suggest::{self, excerpt};
 
 use super::collector::{Collector, Draft};
 use crate::error::at_line;
 use crate::text::{self, MAX_TASK_BYTES, TOO_LONG, unreadable};
 
-const FIELDS: [&str; 12] = [
-    "endpoint", "payload", "id", "priority", "tags", "reuse", "pages", "until", "rank", "then", "chain",
+const FIELDS: [&str; 14] = [
+    "endpoint",
+    "payload",
+    "id",
+    "priority",
+    "tags",
+    "reuse",
+    "pages",
+    "until",
+    "rank",
+    "then",
+    "chain",
+    "task_order",
+    "kept",
     "job",
 ];
 
@@ -38,7 +51,7 @@ pub fn read(input: impl BufRead, collector: &mut Collector) -> Result<(), String
             b'{' => {
                 scanner.object(&mut object)?;
                 let members = parse(&object, line)?;
-                draft(members)
+                draft(members, collector)
                     .and_then(|draft| collector.add(draft))
                     .map_err(|cause| at_line(line, cause))?;
             }
@@ -122,10 +135,16 @@ fn parse(object: &[u8], line: u64) -> Result<Members<'_, String>, String> {
     }
 }
 
-fn draft(Members(members): Members<String>) -> Result<Draft, String> {
-    let mut values = [None; FIELDS.len()];
+/// With `keep`, members that are no part of a task come back with its results.
+fn draft(Members(members): Members<String>, collector: &mut Collector) -> Result<Draft, String> {
+    let (mut values, mut others) = ([None; FIELDS.len()], Object::default());
     for (name, value) in &members {
         let Some(index) = FIELDS.iter().position(|field| field.eq_ignore_ascii_case(name.trim())) else {
+            if collector.reading.keep {
+                collector.findings.note_kept_member(name);
+                others.add(name, &one_line(value.get()));
+                continue;
+            }
             let unknown = suggest::unknown("field", name, FIELDS);
             return Err(format!("{unknown} What the provider is sent goes inside `payload`."));
         };
@@ -133,7 +152,7 @@ fn draft(Members(members): Members<String>) -> Result<Draft, String> {
             return Err(format!("`{name}` is given twice"));
         }
     }
-    let [endpoint, payload, id, priority, tags, reuse, pages, until, rank, then, chain, _job] =
+    let [endpoint, payload, id, priority, tags, reuse, pages, until, rank, then, chain, order, kept, _job] =
         values.map(|value| value.filter(|json| *json != "null"));
     let word = |name: &str, json: Option<&str>| match json {
         Some(number) if is_number(number) => Ok(Some(number.to_owned())),
@@ -143,6 +162,13 @@ fn draft(Members(members): Members<String>) -> Result<Draft, String> {
         None => Ok(None),
     };
     let [pages, until, rank] = [word("pages", pages)?, word("until", until)?, word("rank", rank)?];
+    if let Some(kept) = kept {
+        check_kept(kept)?;
+        json::members(kept)
+            .iter()
+            .flatten()
+            .for_each(|(name, value)| others.add(name, &one_line(value.get())));
+    }
     Ok(Draft {
         id: word("id", id)?,
         endpoint: word("endpoint", endpoint)?,
@@ -152,5 +178,9 @@ fn draft(Members(members): Members<String>) -> Result<Draft, String> {
         reuse: word("reuse", reuse)?.filter(|text| !text.is_empty()).map(|text| text.parse()).transpose()?,
         asked: Asked::parse([pages.as_deref(), until.as_deref(), rank.as_deref(), then])?,
         chain: chain.map(Chain::from_json).transpose()?,
+        row: Row {
+            order: word("task_order", order)?.map(|text| text.parse()).transpose()?,
+            kept: others.finish(),
+        },
     })
 }

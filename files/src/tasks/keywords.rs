@@ -8,12 +8,13 @@ use creditfleet_core::suggest::excerpt;
 use super::cells;
 use super::collector::{Collector, Draft};
 use crate::error::at_line;
+use crate::export::without_guard;
 use crate::text::Lines;
 
 pub fn read(mut lines: Lines<impl BufRead>, collector: &mut Collector) -> Result<(), String> {
     let mut first = true;
     while let Some(line) = lines.read()? {
-        let keyword = line.trim();
+        let keyword = without_guard(line.trim()).trim();
         if keyword.is_empty() {
             continue;
         }

@@ -7,7 +7,7 @@ use creditfleet_core::suggest::{excerpt, nearest};
 
 use super::cells;
 use super::collector::Collector;
-use super::column::Column;
+use super::column::{Column, likely};
 use super::header::{Header, SEARCHED_LINES, Top, filled};
 use crate::error::at_line;
 
@@ -21,10 +21,8 @@ struct Row {
 
 /// `None` only for a file with no rows.
 pub fn find(top: &Top, collector: &Collector) -> Result<Option<Header>, String> {
-    let (map, slots) =
-        (&collector.reading.map, collector.form.as_ref().map_or(&[][..], |form| &form.columns));
-    let names: Vec<&String> = map.iter().map(|(name, _)| name).chain(slots).collect();
-    let found = |row: &Row| names.iter().filter(|name| row.places(name).next().is_some()).count();
+    let (map, names) = (&collector.reading.map, names(collector));
+    let found = |row: &Row| row.count(&names);
     let best = rows(top).min_by_key(|row| match found(row) {
         count if count == names.len() => (Reverse(count), row.line, Reverse(filled(&row.cells))),
         count => (Reverse(count), 0, Reverse(filled(&row.cells))),
@@ -37,7 +35,7 @@ pub fn find(top: &Top, collector: &Collector) -> Result<Option<Header>, String> 
 
     let place = |(index, name): (usize, &&String)| match row.places(name).collect::<Vec<_>>()[..] {
         [place] => Ok(place),
-        [] => Err(missing(name, &row, index >= map.len())),
+        [] => Err(missing(name, &row, map.get(index).map(|(_, target)| target))),
         _ => Err(format!("column `{}` appears twice; delete or rename one", excerpt(name))),
     };
     let places: Result<Vec<usize>, _> = names.iter().enumerate().map(place).collect();
@@ -63,8 +61,24 @@ pub fn find(top: &Top, collector: &Collector) -> Result<Option<Header>, String> 
             .map(|(place, (_, target))| (*place, Column::Sent(target.clone())))
             .collect(),
         slots,
+        kept: Vec::new(),
         cells: row.cells,
     }))
+}
+
+/// The columns that `--map` names, and then the template's.
+fn names<'a>(collector: &'a Collector) -> Vec<&'a String> {
+    let slots = collector.form.iter().flat_map(|form| &form.columns);
+    collector.reading.map.iter().map(|(name, _)| name).chain(slots).collect()
+}
+
+/// How many of the named columns the best of these rows lacks, and for how many it has not even a like heading.
+pub fn lacking(top: &Top, collector: &Collector) -> (usize, usize) {
+    let names = names(collector);
+    let lacks = |row: Row| {
+        (names.len() - row.count(&names), names.iter().filter(|name| row.like(name).is_none()).count())
+    };
+    rows(top).map(lacks).min().unwrap_or((names.len(), names.len()))
 }
 
 /// The first of the rows that have the most cells.
@@ -72,11 +86,20 @@ pub fn widest_row(top: &Top) -> Option<Vec<String>> {
     rows(top).min_by_key(|row| Reverse(filled(&row.cells))).map(|row| row.cells)
 }
 
-fn missing(name: &str, row: &Row, is_of_template: bool) -> String {
-    let meant = nearest(name, row.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty()));
+/// `target` is where `--map` sends the column, unless the template names it.
+fn missing(name: &str, row: &Row, target: Option<&Target>) -> String {
+    let for_field = || match target? {
+        Target::Field(field) if ["q", "query", "keyword", "url"].contains(&field.as_str()) => {
+            likely(&row.cells, field)
+        }
+        _ => None,
+    };
+    let meant = row.like(name).or_else(for_field).map(String::as_str);
+    let meant =
+        meant.or_else(|| nearest(name, row.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty())));
     let (name, meant) = (excerpt(name), excerpt(meant.unwrap_or_default()));
     let lacks = format!("no header in the first {SEARCHED_LINES} lines has the column `{name}`");
-    match is_of_template {
+    match target.is_none() {
         true => format!(
             "{lacks}, which the template names; did you mean `{meant}`? To send the braces, write {{{{{name}}}}}"
         ),
@@ -99,9 +122,19 @@ fn rows(top: &Top) -> impl Iterator<Item = Row> {
 }
 
 impl Row {
+    fn count(&self, names: &[&String]) -> usize {
+        names.iter().filter(|name| self.places(name).next().is_some()).count()
+    }
+
+    /// The heading of which `name` may be a slip of the pen.
+    fn like(&self, name: &str) -> Option<&String> {
+        let slips = |cell: &&String| strsim::damerau_levenshtein(&cell.to_lowercase(), &name.to_lowercase());
+        self.cells.iter().min_by_key(slips).filter(|cell| slips(cell) <= name.chars().count() / 4)
+    }
+
     fn places(&self, name: &str) -> impl Iterator<Item = usize> {
         let plain = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
         let name = plain(name);
-        (0..self.cells.len()).filter(move |place| plain(&self.cells[*place]) == name)
+        (0..self.cells.len()).filter(move |place| plain(cells::unguarded(&self.cells[*place])) == name)
     }
 }

@@ -2,12 +2,14 @@
 
 use creditfleet_core::config::Target;
 use creditfleet_core::json::{Object, members, quoted};
+use creditfleet_core::row::Row;
 use creditfleet_core::suggest::excerpt;
 
-use super::cells;
 use super::collector::{Collector, Draft};
 use super::column::{Column, map_advice};
 use super::header::{Header, shown};
+use super::returned::Overruling;
+use super::{cells, kept};
 use crate::error::at_line;
 
 /// `next_row` gives each row with its line.
@@ -18,8 +20,12 @@ pub fn read(
 ) -> Result<(), String> {
     warn_of_strange_columns(header, collector);
     let chosen = chosen_places(header);
-    let add = |line, row: &[String], collector: &mut Collector| {
-        let added = draft(row, header, collector).and_then(|draft| collector.add(draft));
+    let mut overruling = Overruling::default();
+    let mut add = |line, row: &[String], collector: &mut Collector| {
+        let added = draft(row, header, collector).and_then(|draft| {
+            overruling.see(draft.endpoint.as_deref(), collector);
+            collector.add(draft)
+        });
         added.map_err(|cause| at_line(line, cause))
     };
     // A total is the last row, so one that looks like it waits to see whether another follows.
@@ -49,7 +55,7 @@ pub fn read(
         let row = whole(&row, header.delimiter);
         format!("Left out `{row}` on line {line} as the table's total. If it is a task, move it up.")
     }));
-    Ok(())
+    overruling.refuse(collector)
 }
 
 /// In a table of several columns: the word "Total", and otherwise only figures.
@@ -75,7 +81,7 @@ fn warn_of_strange_columns(header: &Header, collector: &mut Collector) {
         ["reuse", "pages", "until", "then"].into_iter().filter(|flag| names.contains(&format!("`{flag}`")));
     let flags: String = flags.map(|flag| format!(" In a table, only --{flag} sets `{flag}`.")).collect();
     collector.findings.remarks.push(format!(
-        "Warning: the profile does not know the {which} {}, yet {them} sent to the provider. To prevent that, {}.{flags}",
+        "Warning: the profile does not know the {which} {}, yet {them} sent to the provider. To prevent that, pass --keep, or {}.{flags}",
         excerpt(&names.join(", ")),
         map_advice(&header.cells, collector.main_field()),
     ));
@@ -137,6 +143,7 @@ fn draft(row: &[String], header: &Header, collector: &Collector) -> Result<Draft
         priority: cell_of(Target::Priority).map(|cell| cells::number(cell, delimiter).unwrap_or(cell.into())),
         payload,
         tags: tags.finish(),
+        row: Row { order: None, kept: kept::cells(row, header) },
         ..Draft::default()
     })
 }

@@ -4,4 +4,5 @@ mod export;
 mod reading;
 mod reports;
 mod setup;
+mod sheets;
 mod tasks;

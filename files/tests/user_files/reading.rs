@@ -180,7 +180,8 @@ fn a_workbooks_sheet_is_a_table() {
     let bytes = book.save_to_buffer().unwrap();
     let file = read("standard input", &bytes, &[("sheet", "keywords")]).unwrap();
     assert_eq!(sent(&file), [r#"{"q":"00501","page":2}"#, r#"{"q":"0.3"}"#]);
-    assert!(read("t.xlsx", &bytes, &[]).unwrap_err().contains("sheet `Cover`, row 1"));
+    assert_eq!(sent(&read("t.xlsx", &bytes, &[]).unwrap()), sent(&file));
+    assert!(read("t.xlsx", &bytes, &[("sheet", "Cover")]).unwrap_err().contains("sheet `Cover`, row 1"));
     assert!(read("t.xlsx", &bytes, &[("sheet", "Keyword")]).unwrap_err().contains("`Keywords`"));
     assert!(read("t.xlsx", "q\ntea", &[]).unwrap_err().contains("cannot be read as a workbook"));
 }

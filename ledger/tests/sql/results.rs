@@ -2,14 +2,15 @@
 
 use bytes::Bytes;
 use creditfleet_core::result::Status::{self, Cancelled, Failed, Rejected, Skipped, Succeeded};
-use creditfleet_core::result::TaskResult;
-use creditfleet_ledger::{EndpointSummary, Filter, Reason};
+use creditfleet_core::result::{FullResult, TaskResult};
+use creditfleet_ledger::{EndpointSummary, Filter, FullBatch, Reason};
 
 use crate::support::*;
 
 on_both!(
     results_read_back_and_are_filtered,
     pages_are_bounded_in_rows_and_bytes,
+    a_jobs_results_are_paged_in_the_order_of_its_tasks,
     a_replay_supersedes_earlier_results,
     a_job_is_summed_by_endpoint,
     old_bodies_expire_and_their_results_stay,
@@ -54,6 +55,24 @@ async fn pages_are_bounded_in_rows_and_bytes(database: &Database) {
     let with_bodies = pages(&ledger, &Filter { bodies: true, ..Filter::default() }).await;
     assert_eq!(lengths(&with_bodies), [11, 1, 1, 1000, 987]);
     assert!(with_bodies.concat() == stored);
+}
+
+async fn a_jobs_results_are_paged_in_the_order_of_its_tasks(database: &Database) {
+    let ledger = database.open().await;
+    let unordered = (0..1500).map(|number| format!("old {number}"));
+    let ordered =
+        (1..=700).flat_map(|task| ["", ".1.2", ".1.10", ".2"].map(|branch| format!("{task}{branch}")));
+    let (unordered, ordered) = (Vec::from_iter(unordered), Vec::from_iter(ordered));
+    let full = |id: &String| {
+        let mut full = FullResult::from(result(id, Succeeded));
+        full.row.order = id.parse().ok();
+        full
+    };
+    let scattered = (0..ordered.len()).map(|number| &ordered[number * 1009 % ordered.len()]);
+    let results = scattered.chain(&unordered).map(full).collect();
+    assert!(ledger.append_full(FullBatch { results, ..FullBatch::default() }).await.unwrap());
+    let filter = Filter { job: Some("j".into()), ..Filter::default() };
+    assert!(ids(&ledger, filter).await == [unordered, ordered].concat());
 }
 
 async fn a_replay_supersedes_earlier_results(database: &Database) {

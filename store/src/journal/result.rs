@@ -53,6 +53,8 @@ pub fn read(entry: RawEntry) -> Option<FullResult> {
             b"replay" => result.replay = parsed(&value),
             b"job_id" => full.job_id = parsed(&value)?,
             b"reuse" => full.reuse = parsed(&value),
+            b"task_order" => full.row.order = parsed(&value),
+            b"kept" => full.row.kept = Some(text(value)),
             b"source" => full.source = parsed(&value).map(Source),
             b"reused_from" => full.reused.get_or_insert_default().from = text(value),
             b"answer" => full.reused.get_or_insert_default().seq = parsed(&value)?,

@@ -1,6 +1,7 @@
 //! Tasks that an answer has made: reading them, and placing them once they are priced.
 
 use creditfleet_core::inbox::Arrival;
+use creditfleet_core::row::Row;
 use creditfleet_core::task::{FullTask, Task};
 
 use super::Leader;
@@ -51,7 +52,8 @@ impl Leader {
                 payload: made.payload.into(),
                 tags,
             };
-            Ok((entry.id.clone(), FullTask { task, reuse: made.reuse.parse().ok(), chain: made.chain()? }))
+            let (reuse, row) = (made.reuse.parse().ok(), Row { order: made.at.parse().ok(), kept: None });
+            Ok((entry.id.clone(), FullTask { task, reuse, chain: made.chain()?, row }))
         };
         let entries = self.store.range(&keys.lane(&lane), START, "+", job.group_size(TASKS_A_CALL)).await?;
         let tasks = entries.iter().map(read).collect::<Result<_>>()?;

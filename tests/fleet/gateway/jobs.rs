@@ -119,3 +119,23 @@ fn a_job_is_cancelled_and_names_no_task_of_another_key() {
     let results = gateway.finish(&fleet, &key, "late");
     assert_eq!(Vec::from_iter(results.iter().map(|result| &result["status"])), ["cancelled"; 3]);
 }
+
+#[test]
+fn a_job_keeps_its_other_members_and_cannot_respell_its_keys_tags() {
+    let (mut fleet, _redis) = Fleet::shared(json!({"budget": {"by_tag": {"client": {"*": {"daily": 20}}}}}));
+    let gateway = Gateway::start(&mut fleet, json!({}));
+    let (key, bare) = (new_key(&fleet, "app --tag Client=acme"), new_key(&fleet, "bare"));
+    let _processes = fleet.start(1);
+
+    let tagged = json!({"tasks": [{"payload": {"q": "tea"}, "tags": {"CLIENT": "beta"}}]});
+    gateway.post_job(&key, tagged.clone()).refuses(403, "forbidden", "belongs to the key");
+    gateway.post_job(&bare, tagged).refuses(403, "forbidden", "chooses an allowance");
+    gateway.post_job(&key, json!({"tasks": searches(21)})).refuses(402, "budget", "client acme");
+
+    let task = |number| json!({"payload": {"q": "tea"}, "priority": 3 - number % 3, "order": number});
+    let tasks: Value = (0..12).map(task).collect();
+    gateway.post_job(&key, json!({"tasks": tasks})).refuses(400, "bad_request", "`order`");
+    assert_eq!(gateway.post_job(&key, json!({"job": "a", "tasks": tasks, "keep": true})).status, 201);
+    let results = gateway.finish(&fleet, &key, "a");
+    assert!(results.iter().map(|result| result["kept"]["order"].as_u64().unwrap()).eq(0..12));
+}

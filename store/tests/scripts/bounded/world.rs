@@ -75,8 +75,7 @@ pub fn asking(id: &str, payload: &Value, pages: u64, children: u64) -> FullTask 
     let catalog = creditfleet_core::catalog::Catalog::parse(CATALOG).unwrap();
     FullTask {
         chain: asked.begin(catalog.find(&task.endpoint).unwrap(), &mut task.payload, None).unwrap(),
-        task,
-        reuse: None,
+        ..task.into()
     }
 }
 
