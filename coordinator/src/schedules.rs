@@ -185,7 +185,15 @@ impl Run<'_> {
         let (setup, reuse, pace) = (self.setup.clone(), self.extras.reuse, self.term.state().pace());
         let work = async move || {
             let (funds, _) = fresh_funds(&store).await?;
-            let question = Question { name: &name, file: &file, options: &options, reuse, funds, pace };
+            let question = Question {
+                name: &name,
+                file: &file,
+                options: &options,
+                reuse,
+                funds,
+                pace,
+                supersedes: None,
+            };
             let estimate = question.answer(&setup, &store, Some(&ledger)).await?;
             Ok(format!("{} {}", estimate.ruling.foretold(), estimate.cost))
         };

@@ -33,6 +33,8 @@ pub struct Question<'a> {
     pub reuse: Option<Reuse>,
     pub funds: Funds,
     pub pace: Pace,
+    /// A job that would be ended first, and so give its clients' credits back. `funds` leaves out what it has reserved.
+    pub supersedes: Option<&'a str>,
 }
 
 pub struct Estimate {
@@ -95,16 +97,18 @@ impl Question<'_> {
             low_runs: store.low_runs(self.options.series.as_deref()).await?,
             config: &settings.config,
         };
+        let mut standings = standings(settings, store, ledger, &state).await?;
+        if let Some(job) = self.supersedes {
+            for (client, allotted) in store.allotments(job, &extras.allowances).await? {
+                standings.entry(client).and_modify(|standing| standing.reserved -= allotted);
+            }
+        }
         let outlook = Outlook {
             is_bounded: priced.is_bounded,
             later: priced.later,
             is_boundless: priced.is_boundless,
             may_come_back: state.bounded_jobs > 0,
-            dues: Due::all(
-                &priced.dues,
-                &standings(settings, store, ledger, &state).await?,
-                &extras.allowances,
-            ),
+            dues: Due::all(&priced.dues, &standings, &extras.allowances),
             money: extras.money.as_ref(),
         };
         let ruling = application.rule(&outlook, Some(&priced.order)).expect("it has the order");

@@ -11,16 +11,59 @@ use creditfleet_store::Store;
 use creditfleet_store::state::State;
 
 use super::flags::JobFlags;
+use super::resume::{self, Earlier};
 use super::reuse::hint;
+use super::send;
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::output::{note, say, table};
+use crate::output::{count, note, say, table};
 
 pub async fn dry_run(context: &Context, flags: &JobFlags, file: &TaskFile) -> Result<Exit> {
-    context.with_store(async |store| show(context, store, flags, file).await).await
+    let resumes = flags.job.is_some();
+    context.with_store(async |store| foretell(context, store, flags, file, resumes).await).await
 }
 
-async fn show(context: &Context, store: &Store, flags: &JobFlags, file: &TaskFile) -> Result<Exit> {
+/// `resumes` says whether the command goes on with an earlier run of its file.
+async fn foretell(
+    context: &Context,
+    store: &Store,
+    flags: &JobFlags,
+    file: &TaskFile,
+    resumes: bool,
+) -> Result<Exit> {
+    let upstream = context.upstream();
+    if let Some(name) = &flags.job {
+        resume::check_upstream(store, &upstream, name).await?;
+    }
+    let earlier = if resumes { Earlier::find(store, &upstream, flags, file).await? } else { None };
+    let (name, superseded) = match earlier {
+        Some(earlier) if earlier.goes_on(store).await? => (Some(earlier.name), None),
+        _ if flags.job.is_some() => (Some(send::name(store, flags, file).await?), None),
+        earlier => (None, earlier.map(|earlier| earlier.name)),
+    };
+    if let Some(name) = &name
+        && let job = store.job(name).await?
+        && job.admitted_at.is_some()
+    {
+        say(format!(
+            "Nothing was sent. Job {name} would be resumed: {} of {} are done, and it has {} reserved for the rest.",
+            job.done(),
+            count(job.total, "task"),
+            context.setup.extras.priced(job.reserved())
+        ));
+        return Ok(Exit::Done);
+    }
+    show(context, store, flags, file, &name.unwrap_or_else(|| flags.stem()), superseded.as_deref()).await
+}
+
+async fn show(
+    context: &Context,
+    store: &Store,
+    flags: &JobFlags,
+    file: &TaskFile,
+    name: &str,
+    supersedes: Option<&str>,
+) -> Result<Exit> {
     let state = store.state().await?;
     let ledger = match Ledger::open_existing(&context.config().database).await {
         // A producer's host need not have the fleet's database.
@@ -30,13 +73,16 @@ async fn show(context: &Context, store: &Store, flags: &JobFlags, file: &TaskFil
         }
         opened => opened?,
     };
-    let (funds, pace) = match state.has_leader() {
+    let (mut funds, pace) = match state.has_leader() {
         true => (fleet_funds(store).await?, state.pace()),
         false => (own_funds(context, &state, ledger.as_ref()).await?, configured_pace(context)),
     };
-    let (name, reuse) = (&flags.job.clone().unwrap_or_else(|| flags.stem()), flags.terms.reuse);
+    if let Some(job) = supersedes {
+        funds.reserved -= store.job(job).await?.reserved();
+    }
+    let reuse = flags.terms.reuse;
     let options = &flags.terms.options(flags.series.as_deref(), state.time())?;
-    let question = Question { name, file, options, reuse, funds, pace };
+    let question = Question { name, file, options, reuse, funds, pace, supersedes };
     let estimate = question.answer(&context.setup, store, ledger.as_ref()).await?;
 
     let row = |(endpoint, share): (&String, &Share)| {

@@ -54,6 +54,14 @@ impl Store {
         Ok(all.into_iter().filter_map(standing).collect())
     }
 
+    /// What is reserved for a job in each of its clients' allowances.
+    pub async fn allotments(&self, job: &str, allowances: &Allowances) -> Result<BTreeMap<Client, Credits>> {
+        let allotment = |(name, micros): (String, i64)| {
+            Some((client_named(&name, allowances)?, Credits::from_micros(micros)))
+        };
+        Ok(self.fields(&self.keys().allotted(job)).await?.into_iter().filter_map(allotment).collect())
+    }
+
     /// The allowances that the coordinator has put in force.
     pub async fn published_allowances(&self) -> Result<Allowances> {
         let (mut all, limit) =

@@ -204,7 +204,8 @@ fn a_dry_run_goes_by_the_config_of_the_coordinator_that_leads() {
         "budget": {"by_tag": {"client": {"acme": {"daily": 5}}}},
     }));
     fleet.write("prices.yaml", "google/search: 2\n");
-    fleet.write("producer.yaml", &json!({"redis": redis.url()}).to_string());
+    let config: Value = serde_json::from_str(&fleet.read("creditfleet.yaml")).unwrap();
+    fleet.write("producer.yaml", &json!({"redis": redis.url(), "base_url": config["base_url"]}).to_string());
     fleet.write("in.csv", "q\ntea\ncoffee\ntea\nmate\n");
     let _processes = fleet.start(0);
     let submit = "--config producer.yaml submit in.csv --endpoint google/search";
@@ -215,6 +216,20 @@ fn a_dry_run_goes_by_the_config_of_the_coordinator_that_leads() {
         "cost 6 credits, and that allowance has 5",
     );
     foretells(&fleet, submit, 0, "4 tasks, 9 credits reserved");
+}
+
+#[test]
+fn a_dry_run_knows_that_a_job_would_be_resumed_or_has_finished() {
+    let mut fleet = Fleet::new(slow());
+    fleet.configure(json!({"budget": {"daily": 70}}));
+    keywords(&fleet, 60);
+    let run = format!("run in.csv {SEARCH} --job j");
+    let first = fleet.spawn(&run);
+    fleet.until_served(5);
+    first.signal(Signal::INT);
+    first.exits(1);
+    foretells(&fleet, &run, 0, &format!("{} of 60 tasks are done", fleet.billed()));
+    foretells(&fleet, &run, 2, "job j has finished");
 }
 
 #[test]
