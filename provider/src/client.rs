@@ -9,15 +9,18 @@ use creditfleet_core::catalog::collect::Collect;
 use creditfleet_core::profile::{BalanceError, Profile, Protocol, Request, Response, parse_base_url};
 use creditfleet_core::reply::{AnnouncedLimit, Answer, Balance, Item, Reply};
 use creditfleet_core::reuse::Source;
-use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use crate::Share;
-use crate::connector::Connector;
+use crate::defaults::{guarded_http, tls_for};
 use crate::failure::{Failure, root_cause};
-use crate::transport::{self, Transport};
+use crate::transport::Transport;
 
+/// Servers commonly close an idle connection after 5 s. A request that crosses with that close
+/// is lost with an unknown charge, so we close first.
+const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 const MAX_CONTENT_TYPE_BYTES: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,10 +62,16 @@ impl Client {
         }
         let protocol = Protocol::new(&profile, key);
         let headers = header_map(protocol.headers())?;
-        let connector =
-            Connector::new(&base_url, connect_timeout).map_err(|error| Error::Http(root_cause(&*error)))?;
+        let tls = tls_for(&base_url).map_err(|error| Error::Http(error.to_string()))?;
+        let http = guarded_http()
+            .default_headers(headers)
+            .tls_backend_preconfigured(tls)
+            .connect_timeout(connect_timeout)
+            .pool_idle_timeout(IDLE_CONNECTION)
+            .build()
+            .map_err(|error| Error::Http(root_cause(error)))?;
         let source = Source::of(base_url.as_str());
-        let transport = Transport::new(transport::pool(), connector, base_url, headers, request_timeout);
+        let transport = Transport::new(http, base_url, request_timeout);
         Ok(Self(Arc::new(Shared { profile, protocol, transport, source }), None))
     }
 

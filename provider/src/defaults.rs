@@ -3,48 +3,54 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{ClientBuilder, NoProxy, Proxy, redirect, retry};
 use rustls::crypto::CryptoProvider;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+use url::Url;
 
-pub const USER_AGENT: &str = concat!("creditfleet/", env!("CARGO_PKG_VERSION"));
-
-/// A client that follows no redirect, repeats no request, gives up after 5 s of connecting or 30 s
-/// in all, and uses the environment's proxy for every host but this one.
+/// As `guarded_http`, and gives up after 5 s of connecting or 30 s in all.
 pub fn plain_http() -> ClientBuilder {
-    cryptography();
-    let builder = reqwest::Client::builder()
-        .user_agent(USER_AGENT)
-        .redirect(redirect::Policy::none())
-        .retry(retry::never())
-        .connect_timeout(Duration::from_secs(5))
-        .timeout(Duration::from_secs(30))
-        .no_proxy();
-    let proxies = [
-        variable("HTTP_PROXY").map(Proxy::http),
-        variable("HTTPS_PROXY").map(Proxy::https),
-        variable("ALL_PROXY").map(Proxy::all),
-    ];
-    (proxies.into_iter().flatten().flatten())
-        .fold(builder, |builder, proxy| builder.proxy(proxy.no_proxy(NoProxy::from_string(&direct_hosts()))))
+    guarded_http().connect_timeout(Duration::from_secs(5)).timeout(Duration::from_secs(30))
 }
 
-/// The proxies that `plain_http` uses.
-pub fn proxies() -> Matcher {
-    let [http, https, all] =
-        ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(|name| variable(name).unwrap_or_default());
-    Matcher::builder().http(http).https(https).all(all).no(direct_hosts()).build()
+/// A client that follows no redirect, repeats no request, and uses the environment's proxy for every host but this one.
+pub fn guarded_http() -> ClientBuilder {
+    cryptography();
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("creditfleet/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .retry(retry::never())
+        .no_proxy();
+    let direct = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default());
+    let [http, https, all] = proxy_urls();
+    let proxies = [http.map(Proxy::http), https.map(Proxy::https), all.map(Proxy::all)];
+    (proxies.into_iter().flatten().flatten())
+        .fold(builder, |builder, proxy| builder.proxy(proxy.no_proxy(NoProxy::from_string(&direct))))
+}
+
+/// Reads the system's authorities only if TLS may be spoken, so that a machine with none can reach a sandbox.
+pub fn tls_for(server: &Url) -> Result<ClientConfig, rustls::Error> {
+    let tls = ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions()?;
+    let mut urls = proxy_urls().into_iter().flatten().chain([server.to_string()]);
+    let tls = match urls.any(|url| url.to_lowercase().starts_with("https:")) {
+        true => tls.with_platform_verifier()?,
+        false => tls.with_root_certificates(RootCertStore::empty()),
+    };
+    let mut tls = tls.with_no_client_auth();
+    tls.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
+    Ok(tls)
 }
 
 /// What the process uses for TLS, which is ring unless the program has chosen already.
-pub fn cryptography() -> Arc<CryptoProvider> {
+fn cryptography() -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, which these calls do not need")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     CryptoProvider::get_default().expect("one has been installed").clone()
 }
 
-fn direct_hosts() -> String {
-    format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default())
+fn proxy_urls() -> [Option<String>; 3] {
+    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(variable)
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -1,11 +1,9 @@
 //! What a failed exchange says about the charge.
 
 use std::error::Error;
-use std::io;
 
 use creditfleet_core::Credits;
 use creditfleet_core::reply::{MAX_REPLY_BYTES, Outcome};
-use hyper_util::client::legacy;
 use tokio::time::error::Elapsed;
 
 /// The detail of a call that a server, though it was reached, did not take up.
@@ -29,43 +27,48 @@ impl Failure {
         Self { outcome: Outcome::TooLarge, charge: None, detail }
     }
 
+    fn lost(outcome: Outcome, cause: &str) -> Self {
+        let what =
+            if outcome == Outcome::Timeout { "no complete reply in time" } else { "the reply was lost" };
+        Self { outcome, charge: None, detail: format!("{what}: {cause}") }
+    }
+
     /// HTTP/2 promises that a stream was not processed if it is refused, or comes after the last that a GOAWAY names.
-    pub fn before_the_head(error: legacy::Error) -> Self {
+    pub fn before_the_head(error: reqwest::Error) -> Self {
         let is_refusal = |error: &h2::Error| match error.reason() {
             Some(h2::Reason::REFUSED_STREAM) => error.is_reset() && error.is_remote(),
             Some(h2::Reason::NO_ERROR) => error.is_go_away() && error.is_remote(),
             _ => false,
         };
         // Only these show that nothing was processed. A time-out while connecting is one of them.
-        let detail = if error.is_connect() {
-            format!("could not connect: {}", root_cause(&error))
+        let detail = if error.is_builder() {
+            return Self::unsendable(root_cause(error));
+        } else if error.is_connect() {
+            format!("could not connect: {}", root_cause(error))
         } else if causes(&error).filter_map(|cause| cause.downcast_ref()).any(is_refusal) {
             TURNED_AWAY.into()
         } else {
-            return Self::lost(&error);
+            return error.into();
         };
         Self { outcome: Outcome::Unreachable, charge: Some(Credits::ZERO), detail }
     }
+}
 
-    pub fn lost(error: &(dyn Error + 'static)) -> Self {
-        let is_late = |error: &io::Error| error.kind() == io::ErrorKind::TimedOut;
-        let (outcome, what) = match causes(error).filter_map(|cause| cause.downcast_ref()).any(is_late) {
-            true => (Outcome::Timeout, "no complete reply in time"),
-            false => (Outcome::Transient, "the reply was lost"),
-        };
-        Self { outcome, charge: None, detail: format!("{what}: {}", root_cause(error)) }
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        Self::lost(if error.is_timeout() { Outcome::Timeout } else { Outcome::Transient }, &root_cause(error))
     }
 }
 
 impl From<Elapsed> for Failure {
     fn from(_: Elapsed) -> Self {
-        Self::lost(&io::Error::new(io::ErrorKind::TimedOut, "operation timed out"))
+        Self::lost(Outcome::Timeout, "operation timed out")
     }
 }
 
-/// None of hyper's errors quotes the URL, whose query may hold the key.
-pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    causes(error).last().map(ToString::to_string).unwrap_or_default()
+/// Without the URL, whose query may hold the key.
+pub fn root_cause(error: reqwest::Error) -> String {
+    causes(&error.without_url()).last().map(ToString::to_string).unwrap_or_default()
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {

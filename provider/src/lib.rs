@@ -5,13 +5,11 @@
 //! | --- | --- |
 //! | `client` | calls, batches and balance reads |
 //! | `transport` | one HTTP exchange |
-//! | `connector` | opens its connections, through a proxy if the environment names one |
 //! | `failure` | what a failed exchange says about the charge |
 //! | `memory` | a bound on the memory that replies take |
 //! | `defaults` | settings that keep an HTTP client from leaking or repeating a request |
 
 mod client;
-mod connector;
 mod defaults;
 mod failure;
 mod memory;

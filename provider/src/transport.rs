@@ -1,13 +1,9 @@
 //! One HTTP exchange.
-//!
-//! Calls go straight through hyper, which follows no redirect and sends no request twice. reqwest copies each request
-//! in case it must do either, and a worker that calls through it takes a quarter more CPU.
 
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
-use std::pin::pin;
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
@@ -16,30 +12,19 @@ use creditfleet_core::catalog::check_path;
 use creditfleet_core::catalog::collect::{TICKET, check_ticket};
 use creditfleet_core::profile::{Headers, Method, Request, Response};
 use creditfleet_core::reply::MAX_REPLY_BYTES;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Body;
-use hyper::header::{ACCEPT, HeaderMap, HeaderValue, USER_AGENT};
-use hyper_util::client::legacy::{self, Builder};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use jiff::Timestamp;
+use reqwest::header::HeaderMap;
 use tokio::time::{sleep, timeout_at};
-use tower::{BoxError, Service};
-use tower_http::decompression::Decompression;
 use url::Url;
 
-use crate::connector::Connector;
-use crate::failure::{Failure, root_cause};
-use crate::{Share, defaults};
+use crate::Share;
+use crate::failure::Failure;
 
-/// Servers commonly close an idle connection after 5 s. A request that crosses with that close
-/// is lost with an unknown charge, so we close first.
-const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 const BLOCK_BYTES: usize = 64 << 10;
 const MAX_REMEMBERED_URLS: usize = 1024;
 
 pub struct Transport {
-    http: legacy::Client<Connector, Full<Bytes>>,
-    headers: HeaderMap,
+    http: reqwest::Client,
     timeout: Duration,
     base_url: Url,
     urls: RwLock<HashMap<String, Url>>,
@@ -52,26 +37,10 @@ pub struct Exchange {
     pub body: Result<Bytes, Failure>,
 }
 
-pub fn pool() -> Builder {
-    let mut pool = Builder::new(TokioExecutor::new());
-    pool.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_CONNECTION);
-    pool
-}
-
 impl Transport {
-    /// The profile's `own` headers replace ours of the same name. `timeout` is for a whole exchange.
-    pub fn new(
-        pool: Builder,
-        connector: Connector,
-        base_url: Url,
-        own: HeaderMap,
-        timeout: Duration,
-    ) -> Self {
-        let mut headers = connector.headers();
-        headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
-        headers.insert(USER_AGENT, HeaderValue::from_static(defaults::USER_AGENT));
-        headers.extend(own);
-        Self { http: pool.build(connector), headers, timeout, base_url, urls: RwLock::default() }
+    /// `timeout` is for a whole exchange.
+    pub fn new(http: reqwest::Client, base_url: Url, timeout: Duration) -> Self {
+        Self { http, timeout, base_url, urls: RwLock::default() }
     }
 
     pub async fn send(
@@ -83,20 +52,20 @@ impl Transport {
         if !request.query.is_empty() {
             url.set_query(Some(&request.query));
         }
-        let mut outgoing = hyper::Request::new(Full::new(request.body.unwrap_or_default()));
-        *outgoing.method_mut() = match request.method {
-            Method::Get => hyper::Method::GET,
-            Method::Post => hyper::Method::POST,
-            Method::Put => hyper::Method::PUT,
+        let method = match request.method {
+            Method::Get => reqwest::Method::GET,
+            Method::Post => reqwest::Method::POST,
+            Method::Put => reqwest::Method::PUT,
         };
-        *outgoing.uri_mut() =
-            String::from(url).try_into().map_err(|error| Failure::unsendable(root_cause(&error)))?;
-        *outgoing.headers_mut() = self.headers.clone();
+        let mut outgoing = reqwest::Request::new(method, url);
+        *outgoing.body_mut() = request.body.map(Into::into);
         let deadline = sleep(self.timeout).deadline();
-        let sent = timeout_at(deadline, Decompression::new(&self.http).call(outgoing));
-        let (head, body) = sent.await?.map_err(Failure::before_the_head)?.into_parts();
-        let body = timeout_at(deadline, read_body(body, share)).await.unwrap_or_else(|late| Err(late.into()));
-        Ok(Exchange { status: head.status.as_u16(), headers: head.headers, body })
+        let sent = timeout_at(deadline, self.http.execute(outgoing));
+        let mut response = sent.await?.map_err(Failure::before_the_head)?;
+        let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
+        let body =
+            timeout_at(deadline, read_body(response, share)).await.unwrap_or_else(|late| Err(late.into()));
+        Ok(Exchange { status, headers, body })
     }
 
     /// The ticket is escaped, so that it stays within its own part of the path.
@@ -125,11 +94,8 @@ impl Transport {
 }
 
 /// The limit counts bytes after decompression.
-async fn read_body(
-    body: impl Body<Data = Bytes, Error = BoxError>,
-    share: Option<&Share>,
-) -> Result<Bytes, Failure> {
-    let announced = body.size_hint().exact().unwrap_or(0);
+async fn read_body(mut response: reqwest::Response, share: Option<&Share>) -> Result<Bytes, Failure> {
+    let announced = response.content_length().unwrap_or(0);
     if announced > MAX_REPLY_BYTES as u64 {
         return Err(Failure::too_large());
     }
@@ -137,9 +103,7 @@ async fn read_body(
     // in blocks of one size, which the allocator can use again at once; a growing buffer would leave a trail.
     let (mut blocks, mut block, mut length) =
         (Vec::new(), Vec::with_capacity(BLOCK_BYTES.min(announced as usize)), 0);
-    let mut body = pin!(body);
-    while let Some(frame) = body.frame().await {
-        let Ok(chunk) = frame.map_err(|error| Failure::lost(&*error))?.into_data() else { continue };
+    while let Some(chunk) = response.chunk().await? {
         length += chunk.len();
         if length > MAX_REPLY_BYTES {
             return Err(Failure::too_large());

@@ -6,6 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use super::*;
+use crate::defaults::{guarded_http, tls_for};
 
 const HEADERS: u8 = 1;
 const RST_STREAM: u8 = 3;
@@ -34,10 +35,8 @@ async fn failure_after(reply: Vec<u8>) -> (Outcome, Option<Credits>) {
         stream.shutdown().await?;
         stream.read_to_end(&mut Vec::new()).await
     });
-    let (mut pool, patience) = (pool(), Duration::from_secs(30));
-    pool.http2_only(true);
-    let connector = Connector::new(&url, patience).unwrap();
-    let transport = Transport::new(pool, connector, url.clone(), HeaderMap::new(), patience);
+    let http = guarded_http().tls_backend_preconfigured(tls_for(&url).unwrap()).http2_prior_knowledge();
+    let transport = Transport::new(http.build().unwrap(), url.clone(), Duration::from_secs(30));
     let sent =
         transport.send(url, Request { method: Method::Get, query: String::new(), body: None }, None).await;
     sent.err().map(|failure| (failure.outcome, failure.charge)).unwrap()
