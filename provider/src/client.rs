@@ -14,13 +14,11 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use crate::Share;
+use crate::connections::Connections;
 use crate::defaults::{guarded_http, tls_for};
 use crate::failure::{Failure, root_cause};
 use crate::transport::Transport;
 
-/// Servers commonly close an idle connection after 5 s. A request that crosses with that close
-/// is lost with an unknown charge, so we close first.
-const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 const MAX_CONTENT_TYPE_BYTES: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
@@ -63,15 +61,13 @@ impl Client {
         let protocol = Protocol::new(&profile, key);
         let headers = header_map(protocol.headers())?;
         let tls = tls_for(&base_url).map_err(|error| Error::Http(error.to_string()))?;
-        let http = guarded_http()
-            .default_headers(headers)
-            .tls_backend_preconfigured(tls)
-            .connect_timeout(connect_timeout)
-            .pool_idle_timeout(IDLE_CONNECTION)
-            .build()
-            .map_err(|error| Error::Http(root_cause(error)))?;
+        let settings = move || {
+            let http = guarded_http().default_headers(headers.clone()).connect_timeout(connect_timeout);
+            http.tls_backend_preconfigured(tls.clone())
+        };
+        let connections = Connections::new(settings).map_err(|error| Error::Http(root_cause(error)))?;
         let source = Source::of(base_url.as_str());
-        let transport = Transport::new(http, base_url, request_timeout);
+        let transport = Transport::new(connections, base_url, request_timeout);
         Ok(Self(Arc::new(Shared { profile, protocol, transport, source }), None))
     }
 

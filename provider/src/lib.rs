@@ -5,11 +5,13 @@
 //! | --- | --- |
 //! | `client` | calls, batches and balance reads |
 //! | `transport` | one HTTP exchange |
+//! | `connections` | a connection for each open call |
 //! | `failure` | what a failed exchange says about the charge |
 //! | `memory` | a bound on the memory that replies take |
 //! | `defaults` | settings that keep an HTTP client from leaking or repeating a request |
 
 mod client;
+mod connections;
 mod defaults;
 mod failure;
 mod memory;

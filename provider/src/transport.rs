@@ -14,17 +14,18 @@ use creditfleet_core::profile::{Headers, Method, Request, Response};
 use creditfleet_core::reply::MAX_REPLY_BYTES;
 use jiff::Timestamp;
 use reqwest::header::HeaderMap;
-use tokio::time::{sleep, timeout_at};
+use tokio::time::{Instant, timeout};
 use url::Url;
 
 use crate::Share;
+use crate::connections::Connections;
 use crate::failure::Failure;
 
 const BLOCK_BYTES: usize = 64 << 10;
 const MAX_REMEMBERED_URLS: usize = 1024;
 
 pub struct Transport {
-    http: reqwest::Client,
+    connections: Connections,
     timeout: Duration,
     base_url: Url,
     urls: RwLock<HashMap<String, Url>>,
@@ -38,9 +39,9 @@ pub struct Exchange {
 }
 
 impl Transport {
-    /// `timeout` is for a whole exchange.
-    pub fn new(http: reqwest::Client, base_url: Url, timeout: Duration) -> Self {
-        Self { http, timeout, base_url, urls: RwLock::default() }
+    /// `timeout` is for all that an exchange waits for the provider. Its waits for memory do not count.
+    pub fn new(connections: Connections, base_url: Url, timeout: Duration) -> Self {
+        Self { connections, timeout, base_url, urls: RwLock::default() }
     }
 
     pub async fn send(
@@ -59,12 +60,15 @@ impl Transport {
         };
         let mut outgoing = reqwest::Request::new(method, url);
         *outgoing.body_mut() = request.body.map(Into::into);
-        let deadline = sleep(self.timeout).deadline();
-        let sent = timeout_at(deadline, self.http.execute(outgoing));
-        let mut response = sent.await?.map_err(Failure::before_the_head)?;
+        let http = self.connections.take().map_err(Failure::before_the_head)?;
+        let mut time_left = TimeLeft(self.timeout);
+        let mut response =
+            time_left.spend_on(http.execute(outgoing)).await?.map_err(Failure::before_the_head)?;
         let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
-        let body =
-            timeout_at(deadline, read_body(response, share)).await.unwrap_or_else(|late| Err(late.into()));
+        let body = read_body(response, time_left, share).await;
+        if body.is_ok() {
+            self.connections.give_back(http);
+        }
         Ok(Exchange { status, headers, body })
     }
 
@@ -93,8 +97,23 @@ impl Transport {
     }
 }
 
+struct TimeLeft(Duration);
+
+impl TimeLeft {
+    async fn spend_on<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let began = Instant::now();
+        let done = timeout(self.0, work).await?;
+        self.0 = self.0.saturating_sub(began.elapsed());
+        Ok(done)
+    }
+}
+
 /// The limit counts bytes after decompression.
-async fn read_body(mut response: reqwest::Response, share: Option<&Share>) -> Result<Bytes, Failure> {
+async fn read_body(
+    mut response: reqwest::Response,
+    mut time_left: TimeLeft,
+    share: Option<&Share>,
+) -> Result<Bytes, Failure> {
     let announced = response.content_length().unwrap_or(0);
     if announced > MAX_REPLY_BYTES as u64 {
         return Err(Failure::too_large());
@@ -103,7 +122,7 @@ async fn read_body(mut response: reqwest::Response, share: Option<&Share>) -> Re
     // in blocks of one size, which the allocator can use again at once; a growing buffer would leave a trail.
     let (mut blocks, mut block, mut length) =
         (Vec::new(), Vec::with_capacity(BLOCK_BYTES.min(announced as usize)), 0);
-    while let Some(chunk) = response.chunk().await? {
+    while let Some(chunk) = time_left.spend_on(response.chunk()).await?? {
         length += chunk.len();
         if length > MAX_REPLY_BYTES {
             return Err(Failure::too_large());
