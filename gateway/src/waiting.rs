@@ -29,7 +29,7 @@ pub struct Waiting {
     /// Cancelled once the reader has a place in the stream, after which it misses no result.
     has_begun: CancellationToken,
     /// Searches take turns on a connection of their own.
-    searching: tokio::sync::Mutex<Store>,
+    searching: Store,
 }
 
 pub struct Waiter<'a> {
@@ -41,7 +41,7 @@ pub struct Waiter<'a> {
 impl Waiting {
     pub fn new(store: &Store) -> Self {
         let (by_task, entered, has_begun) = Default::default();
-        Self { by_task, entered, has_begun, searching: store.apart().into() }
+        Self { by_task, entered, has_begun, searching: store.apart() }
     }
 
     pub async fn ready(&self) -> Result<(), Refusal> {
@@ -134,7 +134,7 @@ impl Drop for Waiter<'_> {
 
 /// The result that a task with no job has already. Redis is asked first, since a result leaves it only for SQL.
 pub async fn search(shared: &Shared, id: &str) -> Result<Option<Box<FullResult>>, Refusal> {
-    let store = shared.waiting.searching.lock().await;
+    let store = shared.waiting.searching.exclusive().await?;
     if let Some(result) = store.unstored_result(id).await? {
         return Ok(Some(result.into()));
     }

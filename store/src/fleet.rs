@@ -64,6 +64,11 @@ impl Store {
         Self { link: self.link.apart(), keys: self.keys.clone() }
     }
 
+    /// Waits its turn for the connection, and keeps it from all others until the store that it gives is dropped.
+    pub async fn exclusive(&self) -> Result<Self> {
+        Ok(Self { link: self.link.exclusive().await?, keys: self.keys.clone() })
+    }
+
     pub fn link(&self) -> &Link {
         &self.link
     }

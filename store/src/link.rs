@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `address` | reads a URL |
-//! | `dial` | opens connections |
+//! | `dial` | opens connections, and tells the pool which to keep |
 //! | `connection` | sends on one, and tells which errors spoil it |
 //! | `sentinel` | follows the primary through failovers |
 //! | `checks` | the server's version and settings |
@@ -17,15 +17,15 @@ mod connection;
 mod dial;
 mod sentinel;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
+use deadpool::managed::{Object, Pool, PoolError};
 use redis::{Cmd, FromRedisValue, Pipeline, RedisError, RedisResult};
-use tokio::sync::Mutex;
 
 use address::Address;
-use connection::{Connection, Request, spoils_connection, within};
+use connection::{Request, spoils_connection, within};
 use dial::Dialer;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -45,28 +45,37 @@ pub enum LinkError {
 
 /// A handle on Redis. Clones share one multiplexed connection, opened when first needed.
 #[derive(Clone)]
-pub struct Link(Arc<Shared>);
-
-struct Shared {
-    dialer: Arc<Dialer>,
-    current: Mutex<Option<Arc<Connection>>>,
+pub struct Link {
+    /// Of one connection. A command borrows it only to take a handle, so commands do not wait for each other.
+    pool: Pool<Dialer>,
+    loan: Option<Arc<Object<Dialer>>>,
 }
 
 impl Link {
     /// Checks the URL. Nothing is read or contacted until the first command.
     pub fn new(url: &str) -> Result<Link, LinkError> {
-        let dialer = Arc::new(Dialer::new(Address::parse(url).map_err(LinkError::Url)?));
-        Ok(Link(Arc::new(Shared { dialer, current: Mutex::new(None) })))
+        Ok(Link::through(Dialer::new(Address::parse(url).map_err(LinkError::Url)?)))
+    }
+
+    fn through(dialer: Dialer) -> Link {
+        let pool =
+            Pool::builder(dialer).max_size(1).build().expect("a pool with no time-outs needs no runtime");
+        Link { pool, loan: None }
     }
 
     /// A link to the same Redis that does not share this one's connection.
     pub(crate) fn apart(&self) -> Link {
-        Link(Arc::new(Shared { dialer: self.0.dialer.clone(), current: Mutex::new(None) }))
+        Link::through(self.pool.manager().clone())
+    }
+
+    /// Waits its turn for the connection, and keeps it from all others until the link that it gives is dropped.
+    pub(crate) async fn exclusive(&self) -> RedisResult<Link> {
+        Ok(Link { pool: self.pool.clone(), loan: Some(self.borrow().await?.into()) })
     }
 
     /// The URL without its secrets.
     pub fn describe(&self) -> String {
-        self.0.dialer.address.shown.clone()
+        self.pool.manager().address.shown.clone()
     }
 
     /// Sends a command that does not block.
@@ -91,12 +100,15 @@ impl Link {
 
     /// A connection for blocking reads, which would hold up every other command on the shared one.
     pub fn blocking(&self) -> Blocking {
-        Blocking { link: self.clone(), idle: None }
+        Blocking(self.apart())
     }
 
     async fn send<T: FromRedisValue>(&self, request: Request<'_>) -> RedisResult<T> {
-        // The wait for another caller's attempt counts too, or a queue of them would wait 2 s each.
-        let connection = within(CONNECT_TIMEOUT, "connection", self.connection()).await?;
+        let connection = match &self.loan {
+            Some(loan) => Arc::clone(&***loan),
+            // The wait for another caller's attempt counts too, or a queue of them would wait 2 s each.
+            None => Arc::clone(&*within(CONNECT_TIMEOUT, "connection", self.borrow()).await?),
+        };
         let reply = within(RESPONSE_TIMEOUT, "reply", connection.send(request)).await;
         if reply.as_ref().is_err_and(spoils_connection) {
             connection.retire();
@@ -104,13 +116,11 @@ impl Link {
         Ok(redis::from_redis_value(reply.map_err(first_refusal)?)?)
     }
 
-    async fn connection(&self) -> RedisResult<Arc<Connection>> {
-        let mut current = self.0.current.lock().await;
-        current.take_if(|connection| !connection.is_usable());
-        match &*current {
-            Some(connection) => Ok(connection.clone()),
-            None => Ok(current.insert(Arc::new(Box::pin(self.0.dialer.dial()).await?)).clone()),
-        }
+    async fn borrow(&self) -> RedisResult<Object<Dialer>> {
+        self.pool.get().await.map_err(|error| match error {
+            PoolError::Backend(error) => error,
+            other => io::Error::other(other).into(),
+        })
     }
 }
 
@@ -127,9 +137,15 @@ impl fmt::Debug for Link {
 }
 
 /// A connection of its own, for commands such as `XREAD BLOCK`.
-pub struct Blocking {
-    link: Link,
-    idle: Option<Connection>,
+pub struct Blocking(Link);
+
+/// A connection that leaves its pool, and so is closed, unless it is given back.
+struct Unanswered(Option<Object<Dialer>>);
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Object::take));
+    }
 }
 
 impl Blocking {
@@ -138,14 +154,12 @@ impl Blocking {
     /// Dropping the future closes the connection, so the next command does not queue behind a read
     /// that nobody awaits.
     pub async fn query<T: FromRedisValue>(&mut self, cmd: &Cmd, blocks_for: Duration) -> RedisResult<T> {
-        let connection = match self.idle.take().filter(Connection::is_usable) {
-            Some(connection) => connection,
-            None => within(CONNECT_TIMEOUT, "connection", Box::pin(self.link.0.dialer.dial())).await?,
-        };
+        let mut unanswered = Unanswered(None);
+        let connection = unanswered.0.insert(self.0.borrow().await?);
         let limit = blocks_for.saturating_add(RESPONSE_TIMEOUT);
         let reply = within(limit, "reply", connection.send(Request::Command(cmd))).await;
         if !reply.as_ref().is_err_and(spoils_connection) {
-            self.idle = Some(connection);
+            unanswered.0 = None;
         }
         Ok(redis::from_redis_value(reply?)?)
     }

@@ -1,32 +1,50 @@
-//! Opens connections.
+//! Opens connections, and tells the pool which to keep.
+//!
+//! deadpool-redis's own pools would spend a `PING` on each loan, which a deposed primary still answers, and its Cluster
+//! pool sends a command again and takes no authority's certificate. So it opens the connections to single servers, and
+//! this manager stands between it and the pool.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use redis::cluster::ClusterClient;
-use redis::{AsyncConnectionConfig, RedisResult};
+use redis::{AsyncConnectionConfig, RedisError, RedisResult};
 
 use super::CONNECT_TIMEOUT;
 use super::address::{Address, Topology, sibling};
 use super::connection::socket::{authority, open, tcp_settings};
-use super::connection::{Connection, Wire};
+use super::connection::{Connection, Wire, within};
 use super::sentinel::Watch;
 
 /// The Cluster client insists on a time-out for replies. Ours is set for each command, outside it.
 const NEVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
+#[derive(Clone)]
 pub(super) struct Dialer {
-    pub address: Address,
-    sentinels: OnceLock<Watch>,
+    pub address: Arc<Address>,
+    sentinels: Arc<OnceLock<Watch>>,
+}
+
+impl Manager for Dialer {
+    type Type = Arc<Connection>;
+    type Error = RedisError;
+
+    async fn create(&self) -> RedisResult<Arc<Connection>> {
+        within(CONNECT_TIMEOUT, "connection", Box::pin(self.dial())).await.map(Arc::new)
+    }
+
+    async fn recycle(&self, connection: &mut Arc<Connection>, _: &Metrics) -> RecycleResult<RedisError> {
+        connection.is_usable().then_some(()).ok_or(RecycleError::message("retired"))
+    }
 }
 
 impl Dialer {
     pub fn new(address: Address) -> Dialer {
-        Dialer { address, sentinels: OnceLock::new() }
+        Dialer { address: address.into(), sentinels: Arc::default() }
     }
 
-    /// The caller sets the time limit.
-    pub async fn dial(&self) -> RedisResult<Connection> {
+    async fn dial(&self) -> RedisResult<Connection> {
         // Fails only if the program has chosen a provider already, which serves as well.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the lightest to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();

@@ -33,6 +33,21 @@ async fn callers_share_one_connection_and_spend_no_round_trip_on_it() {
 }
 
 #[tokio::test]
+async fn an_exclusive_connection_goes_to_the_next_borrower_once_it_is_dropped() {
+    let redis = Redis::start();
+    let store = Store::new(&redis.url(), "default").unwrap();
+    let first = store.exclusive().await.unwrap();
+    let mut next = std::pin::pin!(store.exclusive());
+    let id: u64 = tokio::select! {
+        biased;
+        _ = &mut next => panic!("it was lent twice"),
+        id = ask(first.link(), "CLIENT ID") => id.unwrap(),
+    };
+    drop(first);
+    assert_eq!(ask::<u64>(next.await.unwrap().link(), "CLIENT ID").await.unwrap(), id);
+}
+
+#[tokio::test]
 async fn the_password_and_database_of_the_url_are_used() {
     let redis = Redis::with_options(&["--requirepass", "a/b@c"]);
     let right = link(&format!("redis://:a%2Fb@c@127.0.0.1:{}/3", redis.port()));

@@ -1,8 +1,9 @@
-//! A connection to one server. There is no pool, since a multiplexed connection serves any number of callers at once.
+//! A connection to one server.
 
 use std::path::Path;
 use std::time::Duration;
 
+use deadpool::managed::Manager;
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::{TcpSettings, socket2::TcpKeepalive};
 use redis::{
@@ -23,7 +24,7 @@ pub async fn open(
         server = Client::build_with_tls(server, authority(ca_file)?)?.get_connection_info().clone();
     }
     let config = config.set_connection_timeout(None).set_response_timeout(None);
-    Client::open(server)?.get_multiplexed_async_connection_with_config(&config).await
+    deadpool_redis::Manager::new_with_config(server, config)?.create().await
 }
 
 pub fn tcp_settings() -> TcpSettings {
