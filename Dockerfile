@@ -2,10 +2,23 @@
 ARG BUILD_IMAGE=rust:1-bookworm
 ARG BASE_IMAGE=debian:bookworm-slim
 
-FROM ${BUILD_IMAGE} AS build
+# The workspace with its crates emptied. It changes only with the manifests, so the dependencies' layer is kept.
+FROM ${BUILD_IMAGE} AS outline
 WORKDIR /src
 COPY . .
-RUN cargo install --locked --path . --root /out
+RUN find . ! -type d ! -name Cargo.toml ! -name Cargo.lock ! -path '*/src/lib.rs' ! -path '*/src/main.rs' -delete \
+    && find . -mindepth 1 -type d -empty -delete \
+    && find . -name lib.rs -exec truncate --size 0 {} + \
+    && find . -name main.rs -exec sh -c 'echo "fn main() {}" >"$1"' sh {} \;
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /src
+COPY --from=outline /src .
+RUN cargo build --locked --profile dist
+COPY . .
+# Cargo goes by the files' times, and the real sources may be older than the empty ones.
+RUN find . -path ./target -prune -o -name '*.rs' -exec touch {} + \
+    && cargo install --locked --profile dist --path . --root /out
 
 FROM ${BASE_IMAGE}
 RUN apt-get update \

@@ -1,10 +1,11 @@
 # Each target first installs the system packages that it lacks, and says so.
 
-.PHONY: help demo test clients lint bench chaos
+.PHONY: help demo quick test clients lint bench chaos
 
 help:
 	@echo "make demo    run the whole product against a simulated provider"
-	@echo "make test    run the tests"
+	@echo "make quick   run the tests that need only Redis"
+	@echo "make test    run all the tests"
 	@echo "make clients run vendors' Python clients through the gateway"
 	@echo "make lint    check formatting, clippy, stylua, luacheck, ruff and mypy"
 	@echo "make bench   measure the money saved, the speed and the memory"
@@ -13,6 +14,14 @@ help:
 demo:
 	@scripts/need redis
 	cargo run -- demo
+
+# Parts of the names of the tests that need Postgres, openssl, a browser, promtool, or the examples' languages.
+NOT_QUICK = postgres a_frozen_leader the_database_is_down refuses_another_fleet \
+	tls connections:: dashboard:: promtool examples::
+
+quick:
+	@scripts/need redis
+	cargo test --workspace -- $(addprefix --skip ,$(NOT_QUICK))
 
 test:
 	@scripts/need redis redis-cli postgres openssl chromium chromedriver promtool node node-redis python-redis

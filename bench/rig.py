@@ -16,7 +16,7 @@ from typing import Any
 import redis
 
 ROOT = Path(__file__).resolve().parents[1]
-CREDITFLEET = os.environ.get("CREDITFLEET_BIN", str(ROOT / "target/release/creditfleet"))
+CREDITFLEET = os.environ.get("CREDITFLEET_BIN", str(ROOT / "target/dist/creditfleet"))
 RESULTS, INBOX, STATE = (f"cf:{{default}}:{name}" for name in ("results", "inbox", "state"))
 UNLIMITED = {"credits_per_second": 1_000_000, "concurrency": 256}
 BALANCE = {"status": 0, "credits": 10**8, "permanent_credits": 10**8, "expiring_credits": 0}

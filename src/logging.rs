@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 
 use creditfleet_coordinator::JOB_ALERTS;
 use creditfleet_core::config::LogFormat;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::output::{BARS, note};
 
@@ -30,11 +31,15 @@ fn start(format: LogFormat, level: &str) {
     if FORMAT.set(format).is_err() {
         return;
     }
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| AboveBars);
+    let chosen = std::env::var("RUST_LOG").ok().and_then(|levels| levels.parse().ok());
+    let filter: Targets = chosen.unwrap_or_else(|| level.parse().expect("our own levels are valid"));
+    let log = tracing_subscriber::fmt()
+        .with_max_level(LevelFilter::TRACE)
+        .with_target(false)
+        .with_writer(|| AboveBars);
     match format {
-        LogFormat::Json => log.json().flatten_event(true).init(),
-        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).finish().with(filter).init(),
+        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).finish().with(filter).init(),
     }
 }
 
