@@ -105,26 +105,28 @@ fn list(numbers: impl Iterator<Item = i64>) -> String {
 impl Ledger {
     /// Takes some more results into the index. Returns whether it was up to date already.
     pub async fn index_some(&self) -> Result<bool, Error> {
-        let places = self
-            .pool
-            .read("SELECT indexed_seq, last_seq FROM ledger", [], |mut row| Ok((row.take()?, row.take()?)));
+        let places = self.pool.read("SELECT indexed_seq, last_seq FROM ledger", [], |mut row| {
+            Ok((row.get("indexed_seq")?, row.get("last_seq")?))
+        });
         let Some((from, last)): Option<(i64, i64)> = places.await?.pop().filter(|(from, last)| from < last)
         else {
             return Ok(true);
         };
         let of_calls = "FROM results WHERE seq > $1 AND seq <= $2 AND source IS NOT NULL ORDER BY seq";
         let mut to = last.min(from + ROWS_A_WRITE as i64);
-        let sizes = format!("SELECT seq, octet_length(payload) {of_calls}");
-        let sizes: Vec<(i64, u64)> =
-            self.pool.read(&sizes, values![from, to], |mut row| Ok((row.take()?, row.take()?))).await?;
+        let sizes = format!("SELECT seq, octet_length(payload) AS bytes {of_calls}");
+        let sizes: Vec<(i64, u64)> = self
+            .pool
+            .read(&sizes, values![from, to], |mut row| Ok((row.get("seq")?, row.get("bytes")?)))
+            .await?;
         if let Some((left_out, _)) = sizes.get(fitting(sizes.iter().map(|&(_, size)| size), BYTES_A_READ)) {
             to = left_out - 1;
         }
 
         let mut rows = Rows::default();
         let add = |mut row: Row| {
-            let request = Fingerprint::of(&row.take::<String>()?, &row.take::<String>()?);
-            rows.add(request, Source(row.take()?), row.take()?, row.take()?);
+            let request = Fingerprint::of(&row.get::<String>("endpoint")?, &row.get::<String>("payload")?);
+            rows.add(request, Source(row.get("source")?), row.get("seq")?, row.get("finished_at_ms")?);
             Ok(())
         };
         self.pool
@@ -158,14 +160,18 @@ impl Ledger {
     ) -> Result<Vec<Option<Found>>, Error> {
         let keys = || requests.iter().map(|&request| key_of(request, source));
         let sql = format!(
-            "SELECT request, request_rest, answers.seq, fetched_at_ms, octet_length(body)
+            "SELECT request, request_rest, answers.seq AS seq, fetched_at_ms, octet_length(body) AS bytes
             FROM answers JOIN bodies ON bodies.seq = answers.seq WHERE request {}",
             self.pool.dialect().is_in_list
         );
         let read = |mut row: Row| {
             Ok((
-                (row.take()?, row.take()?),
-                Found { seq: row.take()?, fetched_at: row.take()?, bytes: row.take()? },
+                (row.get("request")?, row.get("request_rest")?),
+                Found {
+                    seq: row.get("seq")?,
+                    fetched_at: row.get("fetched_at_ms")?,
+                    bytes: row.get("bytes")?,
+                },
             ))
         };
         let found = self.pool.read(&sql, values![list(keys().map(|(key, _)| key))], read).await?;
@@ -176,26 +182,23 @@ impl Ledger {
     /// The answers at these places, by their `seq`.
     pub async fn read_answers(&self, found: &[Found]) -> Result<HashMap<i64, StoredAnswer>, Error> {
         let sql = format!(
-            "SELECT results.seq, id, results.finished_at_ms, charged_micros, http_status, request_id, body, content_type
+            "SELECT results.seq AS seq, id, results.finished_at_ms AS finished_at_ms, charged_micros, http_status,
+                request_id, body, content_type
             FROM results JOIN bodies ON bodies.seq = results.seq LEFT JOIN result_details ON result_seq = results.seq
             WHERE results.seq {}",
             self.pool.dialect().is_in_list
         );
         let read = |mut row: Row| {
-            let (seq, paid_by, fetched_at, charge) = (row.take()?, row.take()?, row.take()?, row.take()?);
-            let (http_status, request_id, body) = (row.take()?, row.take()?, row.take()?);
-            Ok((
-                seq,
-                StoredAnswer {
-                    paid_by,
-                    fetched_at,
-                    charge,
-                    http_status,
-                    request_id,
-                    content_type: row.take()?,
-                    body,
-                },
-            ))
+            let answer = StoredAnswer {
+                paid_by: row.get("id")?,
+                fetched_at: row.get("finished_at_ms")?,
+                charge: row.get("charged_micros")?,
+                http_status: row.get("http_status")?,
+                request_id: row.get("request_id")?,
+                content_type: row.get("content_type")?,
+                body: row.get("body")?,
+            };
+            Ok((row.get("seq")?, answer))
         };
         Ok(self
             .pool

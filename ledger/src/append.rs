@@ -30,7 +30,7 @@ impl Default for Cursor {
 
 impl Cursor {
     fn read(mut row: Row) -> Result<Self, Error> {
-        Ok(Self { journal: row.take()?, results: row.take()? })
+        Ok(Self { journal: row.get("journal")?, results: row.get("results")? })
     }
 }
 
@@ -123,6 +123,6 @@ impl Ledger {
         if Identity::read(&mut row)?.id != self.id() {
             return Err(replaced());
         }
-        Ok(row.take::<i64>()? - rows + 1)
+        Ok(row.get::<i64>("last_seq")? - rows + 1)
     }
 }

@@ -141,9 +141,9 @@ pub async fn store(session: &Session, first_seq: i64, attempts: Vec<FullAttempt>
 
     if any_late {
         for mut lost in session.query(DROP_ANSWERED, values![first_seq]).await? {
-            let job = JobKey { name: lost.take()?, id: lost.take()? };
-            let rows = totals.rows(job, lost.take()?, &lost.take::<String>()?);
-            let (charged, price) = (lost.take()?, lost.take()?);
+            let job = JobKey { name: lost.get("job")?, id: lost.get("job_id")? };
+            let rows = totals.rows(job, lost.get("day")?, &lost.get::<String>("endpoint")?);
+            let (charged, price) = (lost.get("charged_micros")?, lost.get("price_micros")?);
             rows.into_iter().for_each(|row| row.count(-1, charged, price, false));
         }
     }

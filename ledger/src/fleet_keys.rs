@@ -91,8 +91,8 @@ impl Ledger {
 }
 
 fn read(mut row: Row) -> Result<FleetKey, Error> {
-    let (hash, name) = (row.take()?, row.take()?);
-    let tags = parse_tags(&row.take::<String>()?).map_err(Error::fatal)?;
-    let terms = KeyTerms { name, tags, priority: row.take()?, is_admin: row.take()? };
-    Ok(FleetKey { hash, terms, created_at: row.take()? })
+    let (hash, name) = (row.get("hash")?, row.get("name")?);
+    let tags = parse_tags(&row.get::<String>("tags")?).map_err(Error::fatal)?;
+    let terms = KeyTerms { name, tags, priority: row.get("priority")?, is_admin: row.get("admin")? };
+    Ok(FleetKey { hash, terms, created_at: row.get("created_at_ms")? })
 }

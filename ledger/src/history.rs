@@ -70,8 +70,8 @@ impl Ledger {
         let sql = "SELECT closed_at_ms, balance_micros, confirmed_micros, unknown_micros, reconciled_micros,
             assumed_micros, unexplained_micros, note FROM windows ORDER BY seq DESC LIMIT $1";
         let read = |mut row: Row| {
-            let (closed_at, balance) = (row.take()?, row.take()?);
-            Ok(Window { closed_at, balance, totals: read_figures(&mut row)?, note: row.take()? })
+            let (closed_at, balance) = (row.get("closed_at_ms")?, row.get("balance_micros")?);
+            Ok(Window { closed_at, balance, totals: read_figures(&mut row)?, note: row.get("note")? })
         };
         self.pool.read(sql, values![limit as u64], read).await
     }
@@ -80,15 +80,22 @@ impl Ledger {
     pub async fn events(&self, limit: usize) -> Result<Vec<Event>, Error> {
         let sql = "SELECT at_ms, kind, job, text FROM events ORDER BY seq DESC LIMIT $1";
         let read = |mut row: Row| {
-            Ok(Event { at: row.take()?, kind: row.take()?, job: row.take()?, text: row.take()? })
+            Ok(Event {
+                at: row.get("at_ms")?,
+                kind: row.get("kind")?,
+                job: row.get("job")?,
+                text: row.get("text")?,
+            })
         };
         self.pool.read(sql, values![limit as u64], read).await
     }
 
     /// The books as SQL knows them, to restore a wiped Redis: the last window, and what was logged since.
     pub async fn figures(&self) -> Result<Figures, Error> {
-        let sql = "SELECT logged.confirmed, logged.unreported + COALESCE(unknown_micros - logged_unknown_micros, 0),
-                COALESCE(reconciled_micros, 0), COALESCE(assumed_micros, 0), COALESCE(unexplained_micros, 0)
+        let sql = "SELECT logged.confirmed AS confirmed_micros,
+                logged.unreported + COALESCE(unknown_micros - logged_unknown_micros, 0) AS unknown_micros,
+                COALESCE(reconciled_micros, 0) AS reconciled_micros, COALESCE(assumed_micros, 0) AS assumed_micros,
+                COALESCE(unexplained_micros, 0) AS unexplained_micros
             FROM (SELECT CAST(COALESCE(SUM(confirmed_micros), 0) AS BIGINT) AS confirmed,
                     CAST(COALESCE(SUM(unknown_micros), 0) AS BIGINT) AS unreported
                 FROM spending_by_day) AS logged
@@ -102,10 +109,10 @@ impl Ledger {
 
 fn read_figures(row: &mut Row) -> Result<Figures, Error> {
     Ok(Figures {
-        confirmed: row.take()?,
-        unknown: row.take()?,
-        reconciled: row.take()?,
-        assumed: row.take()?,
-        unexplained: row.take()?,
+        confirmed: row.get("confirmed_micros")?,
+        unknown: row.get("unknown_micros")?,
+        reconciled: row.get("reconciled_micros")?,
+        assumed: row.get("assumed_micros")?,
+        unexplained: row.get("unexplained_micros")?,
     })
 }

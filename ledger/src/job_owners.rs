@@ -27,13 +27,13 @@ impl Ledger {
             return Ok(HashSet::new());
         }
         let sql = format!(
-            "SELECT seq, id, job, COALESCE(key_id, '') FROM results
+            "SELECT seq, id, job, COALESCE(key_id, '') AS key_id FROM results
             LEFT JOIN job_owners ON job_name = job AND owned_id = job_id WHERE seq {}",
             self.pool.dialect().is_in_list
         );
         let read = |mut row: Row| {
             let (seq, id, job, key_id): (i64, String, String, String) =
-                (row.take()?, row.take()?, row.take()?, row.take()?);
+                (row.get("seq")?, row.get("id")?, row.get("job")?, row.get("key_id")?);
             Ok((key_id == owner.id() || job.is_empty() && owner.made(&id)).then_some(seq))
         };
         let list = serde_json::to_string(seqs).map_err(Error::fatal)?;

@@ -64,7 +64,9 @@ impl Ledger {
     pub async fn runs(&self) -> Result<Vec<(String, JobKey)>, Error> {
         let sql = "SELECT series, name, id FROM jobs WHERE series IS NOT NULL ORDER BY id, name";
         self.pool
-            .read(sql, values![], |mut row| Ok((row.take()?, JobKey { name: row.take()?, id: row.take()? })))
+            .read(sql, values![], |mut row| {
+                Ok((row.get("series")?, JobKey { name: row.get("name")?, id: row.get("id")? }))
+            })
             .await
     }
 
@@ -73,14 +75,14 @@ impl Ledger {
     pub async fn job_record(&self, job: &JobKey) -> Result<Option<JobRecord>, Error> {
         let sql = "SELECT policy, series, max_credits_micros, reuse FROM jobs WHERE name = $1 AND id = $2";
         let read = |mut row: Row| {
-            let policy = row.take::<String>()?.parse().unwrap_or_default();
+            let policy = row.get::<String>("policy")?.parse().unwrap_or_default();
             Ok(JobRecord {
                 id: job.id,
                 name: job.name.clone(),
                 policy,
-                series: row.take()?,
-                max_credits: row.take()?,
-                reuse: row.take()?,
+                series: row.get("series")?,
+                max_credits: row.get("max_credits_micros")?,
+                reuse: row.get("reuse")?,
             })
         };
         Ok(self.pool.read(sql, job.cells(), read).await?.pop())

@@ -94,21 +94,21 @@ impl Ledger {
         let of_status =
             status.map(|status| format!("AND status = '{}'", status.as_str())).unwrap_or_default();
         let sql = format!(
-            "SELECT seq, id, endpoint, status, detail, total_micros + unknown_micros, reused_seq,
-                substr(payload, 1, {PAYLOAD_START})
+            "SELECT seq, id, endpoint, status, detail, total_micros + unknown_micros AS cost, reused_seq,
+                substr(payload, 1, {PAYLOAD_START}) AS payload_start
             FROM results WHERE job = $1 AND job_id = $2 AND seq < $3 AND superseded = 0 {of_status}
             ORDER BY seq DESC LIMIT {count}"
         );
         let read = |mut row: Row| {
             Ok(ListedTask {
-                seq: row.take()?,
-                id: row.take()?,
-                endpoint: row.take()?,
-                status: row.take()?,
-                detail: row.take()?,
-                cost: row.take()?,
-                is_reused: row.take::<Option<i64>>()?.is_some(),
-                payload_start: row.take()?,
+                seq: row.get("seq")?,
+                id: row.get("id")?,
+                endpoint: row.get("endpoint")?,
+                status: row.get("status")?,
+                detail: row.get("detail")?,
+                cost: row.get("cost")?,
+                is_reused: row.get::<Option<i64>>("reused_seq")?.is_some(),
+                payload_start: row.get("payload_start")?,
             })
         };
         self.pool.read(&sql, values![job.name.clone(), job.id, before], read).await
@@ -124,13 +124,13 @@ impl Ledger {
 
 fn read_attempt(mut row: Row) -> Result<LoggedAttempt, Error> {
     Ok(LoggedAttempt {
-        number: row.take()?,
-        sent_at: row.take()?,
-        outcome: row.take()?,
-        http_status: row.take()?,
-        charged: row.take()?,
-        price: row.take()?,
-        latency_ms: row.take()?,
-        request_id: row.take()?,
+        number: row.get("attempt")?,
+        sent_at: row.get("sent_at_ms")?,
+        outcome: row.get("outcome")?,
+        http_status: row.get("http_status")?,
+        charged: row.get("charged_micros")?,
+        price: row.get("price_micros")?,
+        latency_ms: row.get("latency_ms")?,
+        request_id: row.get("request_id")?,
     })
 }

@@ -1,6 +1,7 @@
 //! A connection to Postgres.
 
 use std::error::Error as _;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -58,8 +59,11 @@ impl Connection {
     pub async fn query(&self, sql: &str, parameters: &[Value]) -> Result<Vec<Row>, Error> {
         let typed: Vec<_> = parameters.iter().map(|value| (value as _, types(value).0)).collect();
         let rows = within(STATEMENT_TIMEOUT, self.client.query_typed(sql, &typed)).await?;
+        let columns = rows.first().map_or(&[][..], |row| row.columns());
+        let columns: Arc<[String]> = columns.iter().map(|column| column.name().into()).collect();
         let read = |row: tokio_postgres::Row| {
-            (0..row.len()).map(|column| cell(&row, column)).collect::<Result<_, _>>().map(Row::new)
+            let cells = (0..row.len()).map(|column| cell(&row, column).map(Some));
+            Ok(Row::new(columns.clone(), cells.collect::<Result<_, _>>()?))
         };
         rows.into_iter().map(read).collect::<Result<_, _>>().map_err(explain)
     }

@@ -80,10 +80,10 @@ impl Connection {
         let sql = sql.replace('$', "?");
         self.with(move |connection| {
             let mut statement = connection.prepare_cached(&sql)?;
-            let width = statement.column_count();
+            let columns: Arc<[String]> = statement.column_names().map(Into::into).collect();
             let read = |row: &rusqlite::Row| {
-                let cells = (0..width).map(|column| row.get_ref(column).map(owned));
-                cells.collect::<Result<_, _>>().map(Row::new)
+                let cells = (0..columns.len()).map(|column| row.get_ref(column).map(owned).map(Some));
+                Ok(Row::new(columns.clone(), cells.collect::<Result<_, _>>()?))
             };
             statement.query_map(params_from_iter(&parameters), read)?.collect()
         })

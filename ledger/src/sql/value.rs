@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use creditfleet_core::Credits;
@@ -112,17 +113,31 @@ impl<T: FromValue> FromValue for Option<T> {
     }
 }
 
-/// A row of an answer, read from left to right.
-pub struct Row(std::vec::IntoIter<Value>);
+/// A row of an answer. Each cell can be read once.
+pub struct Row {
+    columns: Arc<[String]>,
+    cells: Vec<Option<Value>>,
+}
 
 impl Row {
-    pub fn new(cells: Vec<Value>) -> Self {
-        Self(cells.into_iter())
+    pub fn new(columns: Arc<[String]>, cells: Vec<Option<Value>>) -> Self {
+        Self { columns, cells }
     }
 
+    /// The two databases name a column alike only if it is a plain name or has an `AS`.
+    pub fn get<T: FromValue>(&mut self, column: &str) -> Result<T, Error> {
+        self.read(self.columns.iter().position(|name| name == column))
+            .ok_or_else(|| Error::fatal(format!("the ledger gave no {} as `{column}`", type_name::<T>())))
+    }
+
+    /// The leftmost cell that is not yet read.
     pub fn take<T: FromValue>(&mut self) -> Result<T, Error> {
         let wrong = || Error::fatal(format!("the ledger holds a value that is no {}", type_name::<T>()));
-        self.0.next().and_then(T::from_value).ok_or_else(wrong)
+        self.read(self.cells.iter().position(Option::is_some)).ok_or_else(wrong)
+    }
+
+    fn read<T: FromValue>(&mut self, place: Option<usize>) -> Option<T> {
+        self.cells[place?].take().and_then(T::from_value)
     }
 
     /// The value of a row that has only one.
