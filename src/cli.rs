@@ -156,9 +156,8 @@ impl Cli {
 
     async fn dispatch(self) -> Result<Exit> {
         let source = Source::locate(self.config);
-        let load = |start_log: fn(_)| {
-            Context::load(source.clone()).inspect(|context| start_log(context.config().log))
-        };
+        let load =
+            |start_log: fn(_)| Context::load(source.clone()).inspect(|context| start_log(context.config.log));
         let context = || load(logging::foreground);
         match self.command {
             Command::Demo(flags) => demo::run(flags).await,

@@ -4,11 +4,12 @@ mod identity;
 mod served;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use creditfleet_core::config::{Config, Settings, Setup};
-use creditfleet_files::setup::{Source, api_key};
+use creditfleet_core::config::Config;
+use creditfleet_files::setup::{Source, Watched, api_key};
 use creditfleet_ledger::Ledger;
 use creditfleet_provider::Client;
 use creditfleet_store::Store;
@@ -22,8 +23,9 @@ use crate::exit::bad_input;
 const SETTLING: Duration = Duration::from_secs(4);
 
 pub struct Context {
-    pub setup: Settings,
-    /// Where `setup` was read from, if from anywhere.
+    /// As it was when the command began.
+    pub config: Arc<Config>,
+    /// Where `config` was read from, if from anywhere.
     pub source: Option<Source>,
     /// Where a private Redis keeps its data.
     pub data: PathBuf,
@@ -55,11 +57,12 @@ impl Connection {
 impl Context {
     pub fn load(source: Source) -> Result<Self> {
         let data = source.folder().join(".creditfleet");
-        Ok(Self { setup: source.settings()?, source: Some(source), data, key: None })
+        Ok(Self { config: source.load()?.into(), source: Some(source), data, key: None })
     }
 
-    pub fn config(&self) -> &Config {
-        &self.setup.config
+    /// Starts following edits to the config. A process does so once.
+    pub fn watch(&self) -> Watched {
+        Watched::new(self.config.clone(), self.source.clone())
     }
 
     fn api_key(&self) -> Result<SecretString> {
@@ -67,7 +70,7 @@ impl Context {
     }
 
     pub fn client(&self) -> Result<Client> {
-        let Setup { config, profile, base_url, .. } = &*self.setup;
+        let config @ Config { profile, base_url, .. } = &*self.config;
         let key = self.api_key()?;
         Client::new(profile.clone(), base_url, key, config.timeouts.connect, config.timeouts.request)
             .map_err(bad_input)
@@ -77,17 +80,17 @@ impl Context {
         creditfleet_worker::Options {
             host: host_name(),
             upstream: self.upstream(),
-            drain: self.config().timeouts.request + SETTLING,
+            drain: self.config.timeouts.request + SETTLING,
         }
     }
 
     /// Comes before the ledger is opened by a command that has not been to Redis. Opening migrates it, which would stop
     /// an older fleet that is running. SQLite shows who has it open, but of Postgres only the fleet's Redis can tell.
     pub async fn spare_an_older_fleet(&self) -> Result<()> {
-        let database = &self.config().database;
+        let database = &self.config.database;
         if database.starts_with("sqlite://") || !Ledger::is_outdated(database).await? {
             return Ok(());
-        } else if self.config().redis.is_none() && !self.data.exists() {
+        } else if self.config.redis.is_none() && !self.data.exists() {
             bail!(
                 "the ledger has an older format, and this config has no `redis` that would show whether its fleet is \
                  still running. Stop that fleet's processes, and start this release with the fleet's own config"
@@ -100,12 +103,12 @@ impl Context {
     pub async fn ledger(&self) -> Result<Ledger> {
         let missing = "there is no ledger yet: nothing has run with this config's `database`. Run this in the folder of the fleet's config, or name that with --config";
         self.spare_an_older_fleet().await?;
-        Ledger::open_existing(&self.config().database).await?.ok_or_else(|| bad_input(missing))
+        Ledger::open_existing(&self.config.database).await?.ok_or_else(|| bad_input(missing))
     }
 
     /// The configured Redis, or else that of a `serve` in this folder.
     fn fleet_url(&self) -> Option<String> {
-        self.config().redis.clone().or_else(|| Served::url(&self.data))
+        self.config.redis.clone().or_else(|| Served::url(&self.data))
     }
 
     /// The fleet's Redis, for a process that is of no use without others. Nothing is sent yet.
@@ -116,7 +119,7 @@ impl Context {
                  config or CREDITFLEET_REDIS. `creditfleet run FILE` works without one"
             ))
         })?;
-        Ok(Store::new(&url, &self.config().fleet)?)
+        Ok(Store::new(&url, &self.config.fleet)?)
     }
 
     /// The fleet's Redis, or the private one of a run that is going on, or else one of our own.
@@ -131,11 +134,11 @@ impl Context {
 
     /// The configured Redis, which need not be up yet, or a private one that other commands will find.
     pub async fn connect_to_serve(&self) -> Result<Connection> {
-        if self.config().redis.is_some() {
+        if self.config.redis.is_some() {
             return Ok(Connection { store: self.shared_store("serve")?, private: None, served: None });
         }
         let (served, server) = Served::start(&self.data).await?;
-        let store = Store::new(server.url(), &self.config().fleet)?;
+        let store = Store::new(server.url(), &self.config.fleet)?;
         Ok(Connection { store, private: Some(server), served: Some(served) })
     }
 
@@ -147,7 +150,7 @@ impl Context {
                 (server.url().to_owned(), Some(server))
             }
         };
-        let store = Store::new(&url, &self.config().fleet)?;
+        let store = Store::new(&url, &self.config.fleet)?;
         store.link().check_version(&store.keys().state()).await?;
         Ok(Connection { store, private, served: None })
     }

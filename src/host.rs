@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use anyhow::{Result, anyhow};
 use creditfleet_coordinator::web::{self, Site};
 use creditfleet_coordinator::{Coordinator, Options};
+use creditfleet_files::setup::Watched;
 use creditfleet_ledger::Ledger;
 use creditfleet_provider::Client;
 use creditfleet_store::Store;
@@ -29,6 +30,7 @@ pub enum Role {
 
 pub struct Host {
     pub ledger: Ledger,
+    pub config: Watched,
     connection: Connection,
     /// The worker waits for this.
     working: CancellationToken,
@@ -65,19 +67,17 @@ impl Host {
             connection.store.check_upstream(&context.upstream()).await?;
         }
         let prepared = prepare(&connection.store).await?;
-        let ledger = Ledger::open(&context.config().database).await?;
-        let mut host = Self::new(connection, ledger);
+        let ledger = Ledger::open(&context.config.database).await?;
+        let mut host = Self::new(context, connection, ledger);
         if !host.is_sole() {
             warn_of_settings(host.store()).await;
         }
-        match listen_nearby(context.config().listen).await {
+        match listen_nearby(context.config.listen).await {
             Ok((listener, address)) => {
                 note(format!("Dashboard: http://{address}/"));
-                host.start_dashboard(context, listener);
+                host.start_dashboard(listener);
             }
-            Err(error) => {
-                note(format!("No dashboard: cannot listen on {}: {error}", context.config().listen))
-            }
+            Err(error) => note(format!("No dashboard: cannot listen on {}: {error}", context.config.listen)),
         }
         let ready = host.start(context, client, Role::Guest)?;
         let done = tokio::select! {
@@ -92,9 +92,9 @@ impl Host {
     }
 
     /// With no part running yet.
-    pub fn new(connection: Connection, ledger: Ledger) -> Self {
+    pub fn new(context: &Context, connection: Connection, ledger: Ledger) -> Self {
         let (working, ended) = Default::default();
-        Self { ledger, connection, working, ended, parts: Vec::new() }
+        Self { ledger, config: context.watch(), connection, working, ended, parts: Vec::new() }
     }
 
     /// Lets the parts run until `shutdown` is cancelled or one of them fails, and then stops them.
@@ -120,35 +120,25 @@ impl Host {
         self.ended.run_until_cancelled(ready.cancelled()).await;
     }
 
-    pub fn start_dashboard(&mut self, context: &Context, listener: TcpListener) {
-        let site = Site {
-            store: self.store().clone(),
-            ledger: self.ledger.clone(),
-            config: context.config().clone(),
-        };
-        let source = context.source.clone();
-        self.spawn(async move |stop| Ok(web::serve_with(listener, site, source, stop).await?));
+    pub fn start_dashboard(&mut self, listener: TcpListener) {
+        let site =
+            Site { store: self.store().clone(), ledger: self.ledger.clone(), config: self.config.clone() };
+        self.spawn(async move |stop| Ok(web::serve(listener, site, stop).await?));
     }
 
     /// Starts the coordinator, and a worker that waits for [`start_worker`](Self::start_worker). Returns a token
     /// that is cancelled once the fleet is set up.
     pub fn start(&mut self, context: &Context, client: Client, role: Role) -> Result<CancellationToken> {
-        let (store, ledger, setup) = (self.store().clone(), self.ledger.clone(), context.setup.setup.clone());
+        let (store, ledger, config) = (self.store().clone(), self.ledger.clone(), self.config.clone());
         let worker = (store.clone(), client.clone(), context.worker_options(), self.working.clone());
         let (serves, adopt_ledger) = match role {
             Role::Guest => (false, false),
             Role::Server { adopt_ledger } => (true, adopt_ledger),
         };
-        let options = Options {
-            source: context.source.clone(),
-            serves,
-            adopt_ledger,
-            sole: self.is_sole(),
-            ..Options::default()
-        };
+        let options = Options { serves, adopt_ledger, sole: self.is_sole(), ..Options::default() };
         let ready = options.ready.clone();
         let identity = context.identity(&store)?;
-        let coordinator = Coordinator { store, ledger, client, setup, identity, options };
+        let coordinator = Coordinator { store, ledger, client, config, identity, options };
         self.spawn(async move |stop| Ok(coordinator.run(stop).await?));
         self.spawn(async move |stop| {
             let (store, client, options, working) = worker;

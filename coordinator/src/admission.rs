@@ -27,8 +27,8 @@ async fn decide(term: &Term, name: &str) -> Result<(), Error> {
     loop {
         leader.unallot(name).await?;
         let (state, job, found) = (store.state().await?, store.job(name).await?, leader.lanes(name).await?);
-        let (setup, options) = (term.setup(), job.options());
-        let allowances = &setup.extras.allowances;
+        let (config, options) = (term.config(), job.options());
+        let allowances = &config.budget.by_tag;
         if state.covered != state.repriced || state.allowance_tags != allowances.tags() {
             term.covered().await;
             continue;
@@ -46,7 +46,7 @@ async fn decide(term: &Term, name: &str) -> Result<(), Error> {
             pace: state.pace(),
             now: state.time(),
             low_runs,
-            config: &setup.config,
+            config: &config,
         };
         let standings =
             if dues.is_empty() { BTreeMap::new() } else { store.client_standings(allowances).await? };
@@ -56,7 +56,7 @@ async fn decide(term: &Term, name: &str) -> Result<(), Error> {
             is_boundless: job.boundless > 0,
             may_come_back: state.bounded_jobs > 0,
             dues: Due::all(&dues, &standings, allowances),
-            money: setup.extras.money.as_ref(),
+            money: config.money.as_ref(),
         };
         let Some(ruling) = application.rule(&outlook, order.as_deref()) else {
             order = Some(leader.order(&job, &found).await?);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use creditfleet_core::Credits;
-use creditfleet_core::config::Extras;
+use creditfleet_core::config::Config;
 use creditfleet_core::pulse::Spending;
 use creditfleet_core::units::show_duration;
 use creditfleet_store::overview::SPENDING;
@@ -33,13 +33,13 @@ pub async fn run(term: &Term) -> Duty {
     let mut standing: HashMap<String, (String, u64)> =
         term.store.alerts().await?.into_iter().map(|(name, text)| (name, (text, term.state().now))).collect();
     loop {
-        let (state, setup) = (term.state(), term.setup());
-        let (lead_time, extras) = (setup.config.alerts.lead_time, &setup.extras);
+        let (state, config) = (term.state(), term.config());
+        let (lead_time, config) = (config.alerts.lead_time, &config);
         recent.0.push_front(state.clone());
         recent.0.truncate(GROWING_MINUTES * 60 + 1);
         let causes = [
-            ("runway", runway(&state, &term.store.kept(SPENDING).await?, lead_time, extras)),
-            ("expiry", expiry(&state, lead_time, extras)),
+            ("runway", runway(&state, &term.store.kept(SPENDING).await?, lead_time, config)),
+            ("expiry", expiry(&state, lead_time, config)),
             ("paused", state.pause().map(|reason| format!("The fleet is paused: {reason}."))),
             ("throttled", recent.throttled()),
             ("queue", recent.growing()),
@@ -66,23 +66,23 @@ pub async fn run(term: &Term) -> Duty {
     }
 }
 
-fn runway(state: &State, spending: &Spending, lead_time: Duration, extras: &Extras) -> Option<String> {
+fn runway(state: &State, spending: &Spending, lead_time: Duration, config: &Config) -> Option<String> {
     let left = state.reading().and(state.funds().in_account(true))?.max(Credits::ZERO);
     let lasts =
         Duration::try_from_secs_f64(spending.days_left(state.now, state.booked, left)? * 86_400.0).ok()?;
     (lasts < lead_time).then(|| {
         format!(
             "The account has {} left. At the recent pace of spending it is empty in {}, so top it up.",
-            extras.priced(left),
+            config.priced(left),
             show_duration(lasts)
         )
     })
 }
 
-fn expiry(state: &State, lead_time: Duration, extras: &Extras) -> Option<String> {
+fn expiry(state: &State, lead_time: Duration, config: &Config) -> Option<String> {
     let at = state.expires_at.filter(|_| state.expiring > Credits::ZERO)?;
     let soon = Duration::try_from(at.duration_since(state.time())).is_ok_and(|left| left < lead_time);
-    let (expiring, at) = (extras.priced(state.expiring), at.strftime("%Y-%m-%d %H:%M UTC"));
+    let (expiring, at) = (config.priced(state.expiring), at.strftime("%Y-%m-%d %H:%M UTC"));
     soon.then(|| format!("{expiring} will expire on {at}, unless spent before."))
 }
 

@@ -89,7 +89,7 @@ impl Reader<'_> {
         self.history.record(
             state.booked_at,
             state.totals(),
-            micros(self.term.setup().config.reconcile.billing_lag),
+            micros(self.term.config().reconcile.billing_lag),
         );
         if let Some(within) = self.term.client.profile().refunds_within() {
             self.refundable.record(state.booked_at, state.totals(), micros(within));
@@ -104,7 +104,7 @@ impl Reader<'_> {
 
     /// The totals one billing lag before `state`.
     fn aged(&self, state: &State) -> Totals {
-        self.history.at(state.now.saturating_sub(micros(self.term.setup().config.reconcile.billing_lag)))
+        self.history.at(state.now.saturating_sub(micros(self.term.config().reconcile.billing_lag)))
     }
 
     async fn read(&mut self) -> Result<(), Error> {
@@ -133,7 +133,7 @@ impl Reader<'_> {
 
     /// `before` and `after` are the state on either side of the reading.
     fn observe(&self, balance: Balance, before: &State, after: &State) -> Observed {
-        let config = &self.term.setup().config;
+        let config = &self.term.config();
         let aged = self.aged(before);
         let young = before.totals().since(&aged);
         let mut reading =

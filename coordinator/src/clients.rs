@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use creditfleet_core::Credits;
 use creditfleet_core::allowance::{Allowances, Client, Standing};
-use creditfleet_core::config::{Extras, Settings};
+use creditfleet_core::config::Config;
 use creditfleet_core::record::Attempt;
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
-use creditfleet_store::journal::FullStep;
+use creditfleet_store::journal::Step;
 use creditfleet_store::leader::{Leader, Period};
 use tokio::time::sleep;
 
@@ -28,16 +28,16 @@ const MOST_ALERTS: usize = 100;
 pub async fn run(term: &Term) -> Duty {
     let mut looked_at = 0;
     loop {
-        let (state, setup) = (term.next_tick().await, term.setup());
-        if looked_at == 0 || state.allowance_tags != setup.extras.allowances.tags() {
+        let (state, config) = (term.next_tick().await, term.config());
+        if looked_at == 0 || state.allowance_tags != config.budget.by_tag.tags() {
             let _copying = term.copying.lock().await;
-            count(&term.store, &term.leader, &term.ledger, &setup).await?;
+            count(&term.store, &term.leader, &term.ledger, &config).await?;
             term.nudge();
         } else if state.now < looked_at + ALERTS_EVERY_US || state.allowance_tags.is_empty() {
             continue;
         }
         looked_at = state.now;
-        alert(term, &setup.extras).await?;
+        alert(term, &config).await?;
     }
 }
 
@@ -46,24 +46,24 @@ pub async fn count_at_first(
     store: &Store,
     leader: &Leader,
     ledger: &Ledger,
-    setup: &Settings,
+    config: &Config,
 ) -> Result<(), Error> {
     let leading = async {
         loop {
-            sleep(Duration::from_secs(1).min(setup.config.lease / 4)).await;
+            sleep(Duration::from_secs(1).min(config.lease / 4)).await;
             leader.tick().await?;
         }
     };
     tokio::select! {
-        counted = count(store, leader, ledger, setup) => counted,
+        counted = count(store, leader, ledger, config) => counted,
         lost = leading => lost,
     }
 }
 
 /// Has the scripts go by the config's tags, and counts in what the new ones have spent. Nothing may be copied into
 /// the ledger meanwhile: what it has and what the journal has must add up.
-async fn count(store: &Store, leader: &Leader, ledger: &Ledger, setup: &Settings) -> Result<(), Error> {
-    let (state, wanted) = (store.state().await?, &setup.extras.allowances);
+async fn count(store: &Store, leader: &Leader, ledger: &Ledger, config: &Config) -> Result<(), Error> {
+    let (state, wanted) = (store.state().await?, &config.budget.by_tag);
     let counted = store.bookmark(COUNTED).await?.unwrap_or_default();
     if counted == wanted.tags() && counted == state.allowance_tags {
         return Ok(());
@@ -78,7 +78,7 @@ async fn count(store: &Store, leader: &Leader, ledger: &Ledger, setup: &Settings
     leader.set_bookmark(COUNTED, &kept.tags()).await?;
     leader.count_tags(&kept.tags()).await?;
 
-    let today = setup.config.budget.timezone.to_datetime(state.time()).date();
+    let today = config.budget.timezone.to_datetime(state.time()).date();
     let mut spent = BTreeMap::new();
     for (client, standing) in ledger.client_standings(&new, today).await? {
         spent.insert((client.clone(), Period::Day(today)), standing.spent_today);
@@ -94,10 +94,8 @@ async fn count(store: &Store, leader: &Leader, ledger: &Ledger, setup: &Settings
         && let Some(end) = entries.last()
     {
         after = end.id.clone();
-        for step in entries.into_iter().map(FullStep::read) {
-            for Attempt { tags, day, charged, price, late, .. } in
-                step?.attempts.into_iter().map(|full| full.attempt)
-            {
+        for step in entries.into_iter().map(Step::read) {
+            for Attempt { tags, day, charged, price, late, .. } in step?.attempts {
                 let more = charged.unwrap_or(price) - if late { price } else { Credits::ZERO };
                 for client in new.clients_of(tags.as_deref()) {
                     *unstored.entry((client.clone(), Period::Day(day))).or_default() += more;
@@ -110,14 +108,14 @@ async fn count(store: &Store, leader: &Leader, ledger: &Ledger, setup: &Settings
     Ok(leader.set_bookmark(COUNTED, &wanted.tags()).await?)
 }
 
-async fn alert(term: &Term, extras: &Extras) -> Result<(), Error> {
-    let standings = term.store.client_standings(&extras.allowances).await?;
-    let denied = BTreeSet::from_iter(term.store.denied_clients(&extras.allowances, &term.state()).await?);
+async fn alert(term: &Term, config: &Config) -> Result<(), Error> {
+    let standings = term.store.client_standings(&config.budget.by_tag).await?;
+    let denied = BTreeSet::from_iter(term.store.denied_clients(&config.budget.by_tag, &term.state()).await?);
     let mut standing = term.store.alerts().await?;
     standing.retain(|name, _| name.starts_with(ALERT));
 
     let alerts =
-        standings.iter().flat_map(|(client, its)| alerts_for(client, its, denied.contains(client), extras));
+        standings.iter().flat_map(|(client, its)| alerts_for(client, its, denied.contains(client), config));
     // Those that stand already keep their places, so that none is cleared while it still holds.
     let (mut alerts, new): (Vec<_>, Vec<_>) = alerts.partition(|(name, _)| standing.contains_key(name));
     alerts.extend(new);
@@ -144,12 +142,12 @@ fn alerts_for(
     client: &Client,
     standing: &Standing,
     was_denied: bool,
-    extras: &Extras,
+    config: &Config,
 ) -> Vec<(String, String)> {
     let mut alerts = Vec::new();
     for (period, limit, spent) in standing.periods().filter(|(_, limit, _)| *limit > Credits::ZERO) {
         let mut add = |level: u32, text: &str| {
-            let allowance = format!("The {period} allowance of {client}, {},", extras.priced(limit));
+            let allowance = format!("The {period} allowance of {client}, {},", config.priced(limit));
             alerts.push((
                 format!("{ALERT}{level} {period} {}={}", client.tag, client.value),
                 format!("{allowance} {text}"),

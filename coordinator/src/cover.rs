@@ -83,7 +83,7 @@ async fn share_out(term: &Term, state: &State) -> Result<Vec<Standing>, Error> {
 }
 
 fn is_overdue(term: &Term, job: &Standing) -> bool {
-    let (config, state) = (&term.setup().config, term.state());
+    let (config, state) = (&term.config(), term.state());
     let reconciling_time = match state.unknown > Credits::ZERO && state.metered {
         true => config.reconcile.window + config.reconcile.billing_lag,
         false => Duration::ZERO,

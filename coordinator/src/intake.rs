@@ -28,19 +28,19 @@ impl Group {
     }
 
     async fn check(term: &Term, read: Vec<RawEntry>) -> Result<Self, Error> {
-        let (setup, mut bytes) = (term.setup(), 0);
+        let (config, mut bytes) = (term.config(), 0);
         let fitting = read.into_iter().take_while(|entry| {
             let before = bytes;
             bytes += entry.bytes();
             before < BYTES_A_CALL
         });
         let mut entries: Vec<_> = fitting
-            .map(|entry| Arrival::read(entry.id, &entry.fields, &setup.catalog).under(&setup.extras))
+            .map(|entry| Arrival::read(entry.id, &entry.fields, &config.catalog).under(&config))
             .collect();
         // Format 1 knew a replay by its name alone.
         let upgraded_ms = term.state().upgraded_at / 1000;
-        for arrival in entries.iter_mut().take_while(|arrival| position(&arrival.entry.id).0 < upgraded_ms) {
-            arrival.replay = Replay::named(&arrival.entry.job);
+        for arrival in entries.iter_mut().take_while(|arrival| position(&arrival.id).0 < upgraded_ms) {
+            arrival.replay = Replay::named(&arrival.job);
         }
         let most = (entries.len() * GROWTH).clamp(1, ENTRIES_A_CALL);
         let next_count = (entries.len() * BYTES_A_CALL / bytes.max(1)).clamp(1, most);
@@ -54,7 +54,7 @@ pub async fn run(term: &Term) -> Duty {
     let (mut inbox, mut group) = (term.store.tail(key.clone()), Group::empty(1));
     loop {
         let Group { mut entries, prospects, next_count } = group;
-        let Some(last) = entries.last().map(|last| last.entry.id.clone()) else {
+        let Some(last) = entries.last().map(|last| last.id.clone()) else {
             // What has been taken is gone from the inbox, so this read is from its start.
             group = Group::check(term, inbox.read(START, next_count).await?).await?;
             continue;
@@ -77,10 +77,10 @@ pub async fn run(term: &Term) -> Duty {
         let stop;
         (group, (_, stop)) = tokio::try_join!(biased; ahead, taking)?;
         if is_idle(&term.state())
-            || entries.iter().any(|arrival| {
-                matches!(arrival.answering, Answering::Stored(_)) && arrival.entry.job.is_empty()
-            })
-            || entries.iter().any(|arrival| matches!(arrival.entry.content, Content::Start { .. }))
+            || entries
+                .iter()
+                .any(|arrival| matches!(arrival.answering, Answering::Stored(_)) && arrival.job.is_empty())
+            || entries.iter().any(|arrival| matches!(arrival.content, Content::Start { .. }))
         {
             term.nudge();
         }

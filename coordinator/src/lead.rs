@@ -1,15 +1,12 @@
 //! Elections, and the opening and end of a term.
 
-use std::path::Path;
 use std::time::Duration;
 
-use creditfleet_files::setup::Source;
 use creditfleet_store::leader::{Bid, Election, Leader};
 use creditfleet_store::upstream::Upstream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::reload::Edits;
 use crate::term::Term;
 use crate::{
     Coordinator, Error, admission, alerts, balance, clients, cover, intake, ledger, notify, ownership, pulse,
@@ -22,8 +19,8 @@ const LONGEST_BETWEEN_BIDS: Duration = Duration::from_secs(1);
 const DRAIN: Duration = Duration::from_secs(3);
 const RESIGNING: Duration = Duration::from_secs(1);
 
-pub async fn run(coordinator: &Coordinator, edits: &Edits, shutdown: CancellationToken) -> Result<(), Error> {
-    let (options, upstream) = (&coordinator.options, &Upstream::of(&coordinator.setup));
+pub async fn run(coordinator: &Coordinator, shutdown: CancellationToken) -> Result<(), Error> {
+    let (options, upstream) = (&coordinator.options, &Upstream::of(&coordinator.config.current()));
     let (mut said, mut has_led) = (String::new(), false);
     let mut say = |news: String| {
         if said != news {
@@ -32,7 +29,7 @@ pub async fn run(coordinator: &Coordinator, edits: &Edits, shutdown: Cancellatio
         }
     };
     while !shutdown.is_cancelled() {
-        let (lease, first) = (edits.setup().config.lease, !options.ready.is_cancelled());
+        let (lease, first) = (coordinator.config.current().lease, !options.ready.is_cancelled());
         let (sole, adopt) = (options.sole && first, options.adopt_ledger && !has_led);
         let (ledger, account, serves) =
             (coordinator.ledger.id(), &coordinator.identity.account, options.serves);
@@ -56,10 +53,10 @@ pub async fn run(coordinator: &Coordinator, edits: &Edits, shutdown: Cancellatio
                 let term = async {
                     ownership::claim_ledger(coordinator, &leader.tick().await?, adopt).await?;
                     has_led = true;
-                    open(coordinator, edits, leader.clone(), sole).await
+                    open(coordinator, leader.clone(), sole).await
                 };
                 let ended = match shutdown.run_until_cancelled(term).await {
-                    Some(Ok(term)) => serve(coordinator, edits, &term, &shutdown).await,
+                    Some(Ok(term)) => serve(coordinator, &term, &shutdown).await,
                     unopened => unopened.transpose().map(drop),
                 };
                 let _ = timeout(RESIGNING, leader.resign()).await;
@@ -79,32 +76,26 @@ pub async fn run(coordinator: &Coordinator, edits: &Edits, shutdown: Cancellatio
 }
 
 /// Sets the fleet up. Workers send nothing on a new or wiped Redis until its books are restored.
-async fn open(coordinator: &Coordinator, edits: &Edits, leader: Leader, sole: bool) -> Result<Term, Error> {
-    let (setup, ledger, state) = (edits.setup(), &coordinator.ledger, leader.tick().await?);
-    settings::publish(&leader, &setup, state.time(), setup.config.results.keep).await?;
-    clients::count_at_first(&coordinator.store, &leader, ledger, &setup).await?;
+async fn open(coordinator: &Coordinator, leader: Leader, sole: bool) -> Result<Term, Error> {
+    let (config, ledger, state) = (coordinator.config.current(), &coordinator.ledger, leader.tick().await?);
+    settings::publish(&leader, &config, state.time(), config.results.keep).await?;
+    clients::count_at_first(&coordinator.store, &leader, ledger, &config).await?;
     if !state.restored {
-        let month = setup.config.budget.timezone.to_datetime(state.time()).date().first_of_month();
+        let month = config.budget.timezone.to_datetime(state.time()).date().first_of_month();
         let (figures, saved, dead) =
             (ledger.figures().await?, ledger.saved().await?, ledger.dead_count().await?);
-        leader.restore_with(figures, saved, dead, &ledger.spent_by_day(month).await?).await?;
+        leader.restore(figures, saved, dead, &ledger.spent_by_day(month).await?).await?;
     }
     if sole {
         leader.recover(true).await?;
     }
     ownership::sort_jobs(coordinator, &leader).await?;
     let state = leader.tick().await?;
-    Ok(Term::new(coordinator, leader, setup, state))
+    Ok(Term::new(coordinator, leader, config, state))
 }
 
-async fn serve(
-    coordinator: &Coordinator,
-    edits: &Edits,
-    term: &Term,
-    shutdown: &CancellationToken,
-) -> Result<(), Error> {
+async fn serve(coordinator: &Coordinator, term: &Term, shutdown: &CancellationToken) -> Result<(), Error> {
     coordinator.options.ready.cancel();
-    let folder = coordinator.options.source.as_ref().map_or(Path::new("."), Source::folder);
     let stopping = async {
         shutdown.cancelled().await;
         let _ = timeout(DRAIN, drained(term)).await;
@@ -112,7 +103,7 @@ async fn serve(
     Err(tokio::select! {
         () = stopping => return Ok(()),
         error = term.beat() => error,
-        error = term.keep("settings", || settings::run(term, edits)) => error,
+        error = term.keep("settings", || settings::run(term, coordinator.config.clone())) => error,
         error = term.keep("intake", || intake::run(term)) => error,
         error = term.keep("admission", || admission::run(term)) => error,
         error = term.keep("reservations", || cover::run(term)) => error,
@@ -131,7 +122,7 @@ async fn serve(
         error = term.keep("alerts", || alerts::run(term)) => error,
         error = term.keep("log", || notify::log(term)) => error,
         error = term.keep("webhook", || notify::webhook(term)) => error,
-        error = term.keep("schedules", || schedules::run(term, folder)), if coordinator.options.serves => error,
+        error = term.keep("schedules", || schedules::run(term)), if coordinator.options.serves => error,
     })
 }
 

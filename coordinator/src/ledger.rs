@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use creditfleet_core::result::Status;
-use creditfleet_ledger::{Cursor, FullBatch};
-use creditfleet_store::journal::FullStep;
+use creditfleet_ledger::{Batch, Cursor};
+use creditfleet_store::journal::Step;
 use creditfleet_store::leader::Stored;
 use creditfleet_store::stream::{START, position};
 use tokio::time::sleep;
@@ -50,7 +50,7 @@ async fn copy(term: &Term) -> Result<(), Error> {
     // The last leader may have stored answers and died before it told their twins.
     if state.has_twins && !adopted {
         let stored = Some(&state.results_stored[..]).filter(|id| !id.is_empty()).unwrap_or(START);
-        reuse::tell(term, &reuse::answered_by(&results.full_results(stored, &results_at).await?)).await?;
+        reuse::tell(term, &reuse::answered_by(&results.results(stored, &results_at).await?)).await?;
     }
     let (mut read_to, mut steps) = (START.to_owned(), VecDeque::new());
     let (mut written_bytes, mut dead, mut has_written) = (state.stored_bytes, None, false);
@@ -60,19 +60,18 @@ async fn copy(term: &Term) -> Result<(), Error> {
             let read = journal.read(&read_to, STEPS_A_READ).await?;
             let Some(last) = read.last() else { continue };
             (read_to, backlog) = (last.id.clone(), read.len() == STEPS_A_READ);
-            steps = read.into_iter().map(FullStep::read).collect::<Result<_, _>>()?;
+            steps = read.into_iter().map(Step::read).collect::<Result<_, _>>()?;
         }
 
-        let mut batch =
-            FullBatch { epoch: state.epoch.clone(), from: cursor.clone(), ..FullBatch::default() };
+        let mut batch = Batch { epoch: state.epoch.clone(), from: cursor.clone(), ..Batch::default() };
         let (full_at, mut results_to) = (written_bytes + BYTES_A_BATCH, results_at.clone());
         let (mut journal_to, mut failed) = (String::new(), 0);
         while written_bytes < full_at
-            && let Some(FullStep { step, attempts, jobs, .. }) = steps.pop_front()
+            && let Some(step) = steps.pop_front()
         {
             if position(&step.id) > position(&cursor.journal) {
-                batch.attempts.extend(attempts);
-                batch.jobs.extend(jobs);
+                batch.attempts.extend(step.attempts);
+                batch.jobs.extend(step.jobs);
                 batch.events.extend(step.events);
                 batch.windows.extend(step.window);
                 results_to = step.results_to.unwrap_or(results_to);
@@ -80,8 +79,8 @@ async fn copy(term: &Term) -> Result<(), Error> {
             (journal_to, written_bytes, failed) = (step.id, step.written_bytes, step.failed);
         }
         if position(&journal_to) > position(&cursor.journal) {
-            batch.results = results.full_results(&results_at, &results_to).await?;
-            reuse::withhold(&term.setup().catalog, &mut batch.results);
+            batch.results = results.results(&results_at, &results_to).await?;
+            reuse::withhold(&term.config().catalog, &mut batch.results);
             dead = dead.filter(|_| {
                 !batch.results.iter().any(|result| result.status == Status::Failed || result.replay.is_some())
             });
@@ -91,7 +90,7 @@ async fn copy(term: &Term) -> Result<(), Error> {
             batch.is_indexed = term.answers.take_demand();
             let answered = term.answers.are_in_use().then(|| reuse::answered_by(&batch.results));
             let copying = term.copying.lock().await;
-            if !term.ledger.append_full(batch).await? {
+            if !term.ledger.append(batch).await? {
                 return Ok(());
             }
             drop(copying);

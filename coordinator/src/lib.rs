@@ -5,7 +5,7 @@
 //! | `lead` | elections, and the opening and end of a term |
 //! | `ownership` | the fleet's claim on its ledger, and jobs that began against another upstream |
 //! | `term` | what the duties share, and the heartbeat that paces them |
-//! | `reload`, `settings` | edits to the config, and publishing it to the workers |
+//! | `settings` | publishing the config to the workers |
 //! | `intake` | the inbox |
 //! | `admission` | verdicts on jobs |
 //! | `cover` | reservations after retries and price rises |
@@ -34,7 +34,6 @@ mod pulse;
 mod rate;
 mod reconciliation;
 mod recovery;
-mod reload;
 mod retention;
 mod reuse;
 mod schedules;
@@ -44,17 +43,14 @@ mod term;
 pub mod web;
 mod webhook;
 
-use creditfleet_core::config::{Settings, Setup};
-use creditfleet_files::setup::Source;
+use creditfleet_files::setup::Watched;
 use creditfleet_ledger::Ledger;
 use creditfleet_provider::Client;
 use creditfleet_store::Store;
 use tokio_util::sync::CancellationToken;
 
 pub use balance::BAD_KEY_ALERT;
-#[doc(hidden)]
 pub use schedules::open_schedule;
-#[doc(hidden)]
 pub use webhook::Webhook;
 
 /// The log target of alerts about one job.
@@ -64,7 +60,7 @@ pub struct Coordinator {
     pub store: Store,
     pub ledger: Ledger,
     pub client: Client,
-    pub setup: Setup,
+    pub config: Watched,
     pub identity: Identity,
     pub options: Options,
 }
@@ -80,8 +76,6 @@ pub struct Identity {
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Where `setup` came from, to pick up edits.
-    pub source: Option<Source>,
     /// It is a `coordinator` or a `serve`, and no passing command. It submits the config's recurring jobs, and may
     /// move the fleet to its upstream.
     pub serves: bool,
@@ -129,13 +123,6 @@ impl Error {
 impl Coordinator {
     /// Leads or stands by until `shutdown`, through any outage of Redis, the database or the provider.
     pub async fn run(self, shutdown: CancellationToken) -> Result<(), Error> {
-        // `Setup` has no field for the newer keys, so those are read from its source.
-        let extras = self.options.source.as_ref().and_then(|source| Some(source.settings().ok()?.extras));
-        let edits =
-            reload::Edits::new(Settings { setup: self.setup.clone(), extras: extras.unwrap_or_default() });
-        tokio::select! {
-            done = lead::run(&self, &edits, shutdown) => done,
-            never = edits.follow(self.options.source.as_ref()) => match never {},
-        }
+        lead::run(&self, shutdown).await
     }
 }

@@ -47,7 +47,7 @@ pub async fn webhook(term: &Term) -> Duty {
             let event = read_event(entry);
             let is_alert = event.kind == "alert";
             if is_alert {
-                let failure = match Webhook::of(&term.setup()) {
+                let failure = match Webhook::of(&term.config()) {
                     Some(webhook) => post(&webhook, &event).await.err(),
                     None => None,
                 };

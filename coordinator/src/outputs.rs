@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::path::Path;
 use std::time::Duration;
 
-use creditfleet_core::config::Settings;
+use creditfleet_core::config::Config;
 use creditfleet_core::schedule::Output;
 use creditfleet_files::export::{Destination, Written, prepare_folder};
 use creditfleet_ledger::Filter;
@@ -38,13 +38,12 @@ struct Owed {
 
 pub struct Outputs<'a> {
     term: &'a Term,
-    folder: &'a Path,
     owed: Mutex<Vec<Owed>>,
 }
 
 impl<'a> Outputs<'a> {
-    pub async fn load(term: &'a Term, folder: &'a Path) -> Result<Self, Error> {
-        Ok(Self { term, folder, owed: Mutex::new(term.store.kept(BOOKMARK).await?) })
+    pub async fn load(term: &'a Term) -> Result<Self, Error> {
+        Ok(Self { term, owed: Mutex::new(term.store.kept(BOOKMARK).await?) })
     }
 
     pub async fn owe(&self, schedule: &str, job: &str, at: Timestamp) -> Result<(), Error> {
@@ -90,20 +89,20 @@ impl<'a> Outputs<'a> {
 
     /// Writes the run's file if it has ended. The inner error says why that failed.
     async fn attend(&self, run: &Owed) -> Result<Result<(), String>, Error> {
-        let (term, setup) = (self.term, self.term.setup());
+        let (term, config) = (self.term, self.term.config());
         let job = term.store.job(&run.job).await?;
         let is_lost = job.state == Stage::Unknown && term.now().duration_since(run.at) > LONGEST_UNKNOWN;
         if job.state != Stage::Finished && !is_lost {
             return Ok(Ok(()));
         }
-        let output = setup.extras.schedules.get(&run.schedule).and_then(|extras| extras.output.as_ref());
-        if let Some((output, schedule)) = output.zip(setup.config.schedules.get(&run.schedule))
+        let output = config.schedules.get(&run.schedule).and_then(|schedule| schedule.output.as_ref());
+        if let Some((output, schedule)) = output.zip(config.schedules.get(&run.schedule))
             && job.admitted_at.is_some()
         {
             let last = position(&term.store.last_id(&term.store.keys().results()).await?);
             term.until(|state| state.journal == 0 || position(&state.results_stored) >= last).await;
-            let path = output.path(self.folder, &run.job, run.at, &schedule.timezone);
-            let written = match self.export(&setup, &run.job, output, &path).await {
+            let path = output.path(&run.job, run.at, &schedule.timezone);
+            let written = match self.export(&config, &run.job, output, &path).await {
                 Ok(written) => written,
                 Err(cause) => return Ok(Err(cause.to_string())),
             };
@@ -117,7 +116,7 @@ impl<'a> Outputs<'a> {
 
     async fn export(
         &self,
-        setup: &Settings,
+        config: &Config,
         job: &str,
         Output { writing, .. }: &Output,
         path: &Path,
@@ -125,11 +124,12 @@ impl<'a> Outputs<'a> {
         let (ledger, filter) =
             (&self.term.ledger, Filter { bodies: writing.needs_bodies(), ..Filter::default() });
         let selection =
-            ledger.select(&filter, Some(ledger.find_job(job).await?), &setup.extras.allowances).await?;
-        let (path, writing, setup) = (path.to_owned(), writing.clone(), setup.clone());
-        let mut out =
-            blocking(move || prepare_folder(&path).and_then(|()| Destination::open(&path, &writing, &setup)))
-                .await?;
+            ledger.select(&filter, Some(ledger.find_job(job).await?), &config.budget.by_tag).await?;
+        let (path, writing, config) = (path.to_owned(), writing.clone(), config.clone());
+        let mut out = blocking(move || {
+            prepare_folder(&path).and_then(|()| Destination::open(&path, &writing, &config))
+        })
+        .await?;
         let mut next = Some(0);
         while let Some(after) = next {
             let results;

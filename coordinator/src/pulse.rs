@@ -30,7 +30,7 @@ pub async fn run(term: &Term) -> Duty {
         if kept.replace(pulse) != Some(pulse) {
             term.leader.set_bookmark(PULSE, &serde_json::json!(pulse).to_string()).await?;
         }
-        if spending.record(state.now, state.booked, term.setup().config.alerts.lead_time) {
+        if spending.record(state.now, state.booked, term.config().alerts.lead_time) {
             term.leader.set_bookmark(SPENDING, &serde_json::json!(spending).to_string()).await?;
         }
         let next_at = state.now + EVERY_US;

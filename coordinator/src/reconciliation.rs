@@ -25,7 +25,7 @@ impl Windows {
     /// The first reading is at once, so that there is a baseline before anything is spent.
     pub fn is_due(&self, term: &Term, state: &State) -> bool {
         (state.metered && state.base_at == 0)
-            || state.now >= self.opened_at + micros(term.setup().config.reconcile.window)
+            || state.now >= self.opened_at + micros(term.config().reconcile.window)
     }
 
     /// `state` is from just after the reading, which began at `began`. There is none where the provider
@@ -38,7 +38,7 @@ impl Windows {
         state: &State,
         observed: Option<&Observed>,
     ) -> Result<(), Error> {
-        let aged_at = began.saturating_sub(micros(term.setup().config.reconcile.billing_lag));
+        let aged_at = began.saturating_sub(micros(term.config().reconcile.billing_lag));
         let balance = observed.map(|observed| observed.reading.balance.total());
         let mut books = state.books(history.at(aged_at));
         books.disturbance = observed.and_then(|observed| observed.disturbance).or(books.disturbance);

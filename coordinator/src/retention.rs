@@ -18,7 +18,7 @@ pub async fn results(term: &Term) -> Duty {
 
 pub async fn bodies(term: &Term) -> Duty {
     loop {
-        let retain = term.setup().config.results.retain;
+        let retain = term.config().results.retain;
         if let Ok(before) = term.state().time().checked_sub(retain) {
             while term.ledger.expire_bodies(before).await? > 0 {}
         }

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use creditfleet_core::catalog::Catalog;
-use creditfleet_core::config::Settings;
+use creditfleet_core::config::Config;
 use creditfleet_core::inbox::{Answering, Arrival, Content};
-use creditfleet_core::result::{FullResult, Status};
+use creditfleet_core::result::{Status, TaskResult};
 use creditfleet_core::reuse::{Fingerprint, Reuse, is_young};
 use creditfleet_ledger::{Found, StoredAnswer};
 use creditfleet_store::job::Job;
@@ -81,10 +81,9 @@ async fn decide(term: &Term, wishes: &[Wish]) -> Result<Vec<Answering>, Error> {
     Ok(wishes.iter().zip(look_up(term, wishes).await?).map(answering).collect())
 }
 
-fn wishes_of(settings: &Settings, job: &Job, tasks: &[Waiting]) -> Vec<Wish> {
+fn wishes_of(config: &Config, job: &Job, tasks: &[Waiting]) -> Vec<Wish> {
     let job_reuse = job.reuse();
-    let max_age =
-        |task: &Waiting| Reuse::in_force(settings, &task.endpoint, job_reuse, task.reuse)?.max_age();
+    let max_age = |task: &Waiting| config.reuse_for(&task.endpoint, job_reuse, task.reuse)?.max_age();
     tasks.iter().map(|task| Some((task.request, max_age(task)?))).collect()
 }
 
@@ -98,13 +97,12 @@ pub struct Prospects {
 
 impl Prospects {
     pub async fn of(term: &Term, arrivals: &[Arrival]) -> Result<Self, Error> {
-        let settings = term.setup();
+        let config = term.config();
         let wish = |arrival: &Arrival| {
-            let (Content::Task { task, .. }, None) = (&arrival.entry.content, arrival.ticket()) else {
+            let (Content::Task { task, .. }, None) = (&arrival.content, arrival.ticket()) else {
                 return None;
             };
-            let max_age =
-                Reuse::in_force(&settings, &task.endpoint, arrival.job_reuse, arrival.reuse)?.max_age()?;
+            let max_age = config.reuse_for(&task.endpoint, arrival.job_reuse, task.reuse)?.max_age()?;
             Some((Fingerprint::of(&task.endpoint, &task.payload), max_age))
         };
         let wishes: Vec<_> = arrivals.iter().map(wish).collect();
@@ -134,10 +132,10 @@ impl Prospects {
 
 /// Sorts a starting job's tasks anew, if they were taken in on other terms than it now has.
 pub async fn sort(term: &Term, name: &str, job: &Job) -> Result<(), Error> {
-    let settings = term.setup();
+    let config = term.config();
     let is_set_anywhere = job.reuse().is_some()
-        || settings.extras.reuse.is_some()
-        || settings.catalog.iter().any(|(_, endpoint)| endpoint.reuse().is_some());
+        || config.reuse.is_some()
+        || config.catalog.iter().any(|(_, endpoint)| endpoint.reuse.is_some());
     if !job.must_sort || !(job.has_askers || is_set_anywhere) {
         return Ok(());
     }
@@ -145,7 +143,7 @@ pub async fn sort(term: &Term, name: &str, job: &Job) -> Result<(), Error> {
     for page in term.leader.pages(name, job).await? {
         let tasks = term.leader.read_page(&page).await?;
         let _lock = term.answers.lock.lock().await;
-        let answerings = decide(term, &wishes_of(&settings, job, &tasks)).await?;
+        let answerings = decide(term, &wishes_of(&config, job, &tasks)).await?;
         term.leader.sort(name, generation, &tasks, &answerings).await?;
     }
     Ok(())
@@ -153,7 +151,7 @@ pub async fn sort(term: &Term, name: &str, job: &Job) -> Result<(), Error> {
 
 /// Takes the `source` off the successes that no other task may get, which keeps them out of the stored answers. The
 /// worker has left it off those that the profile's rules find flawed.
-pub fn withhold(catalog: &Catalog, results: &mut [FullResult]) {
+pub fn withhold(catalog: &Catalog, results: &mut [TaskResult]) {
     for result in results.iter_mut().filter(|result| result.source.is_some()) {
         // A search for a site, which says what was `unread`, ends on an empty page only when it has seen that twice.
         let entry = catalog.get(&result.endpoint).filter(|_| result.lineage.unread.is_none());
@@ -165,7 +163,7 @@ pub fn withhold(catalog: &Catalog, results: &mut [FullResult]) {
     }
 }
 
-pub fn answered_by(results: &[FullResult]) -> Vec<Fingerprint> {
+pub fn answered_by(results: &[TaskResult]) -> Vec<Fingerprint> {
     let called =
         results.iter().filter(|result| result.status == Status::Succeeded && result.reused.is_none());
     called.map(|result| Fingerprint::of(&result.endpoint, &result.payload)).collect()
@@ -217,7 +215,7 @@ struct Group {
 
 impl Group {
     async fn read(term: &Term, answered: Answered) -> Result<Self, Error> {
-        let wishes = wishes_of(&term.setup(), &answered.job, &answered.tasks);
+        let wishes = wishes_of(&term.config(), &answered.job, &answered.tasks);
         let (mut found, mut bytes) = (look_up(term, &wishes).await?, 0);
         let fitting = found.iter().take_while(|found| {
             let before = bytes;

@@ -4,18 +4,16 @@
 //! job, and its tasks are dropped as repeats.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
-use creditfleet_core::config::Settings;
+use creditfleet_core::config::Config;
 use creditfleet_core::inbox::JobOptions;
-use creditfleet_core::schedule::{Schedule, ScheduleExtras};
+use creditfleet_core::schedule::Schedule;
 use creditfleet_core::task::timed_name;
 use creditfleet_files::export::prepare_folder;
 use creditfleet_files::tasks::TaskFile;
-use creditfleet_jobs::{Question, apart, fresh_funds};
+use creditfleet_jobs::{Question, Sending, apart, fresh_funds};
 use creditfleet_store::job::Stage;
-use creditfleet_store::producer::Producer;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -36,37 +34,29 @@ struct Mark {
     last_job: Option<String>,
 }
 
-/// `folder` is the config's.
-pub async fn run(term: &Term, folder: &Path) -> Duty {
-    let outputs = Outputs::load(term, folder).await?;
+pub async fn run(term: &Term) -> Duty {
+    let outputs = Outputs::load(term).await?;
     tokio::select! {
-        ended = submit_runs(term, folder, &outputs) => ended,
+        ended = submit_runs(term, &outputs) => ended,
         never = outputs.write() => match never {},
     }
 }
 
 /// Checks a schedule's file, and that it can give what `output` asks for.
-pub fn open_schedule(settings: &Settings, name: &str, folder: &Path) -> Result<TaskFile, String> {
-    let (schedule, extras) = (&settings.config.schedules[name], extras_of(settings, name));
-    let file = TaskFile::read(&schedule.file, settings, &extras.reading_in(folder))
-        .map_err(|error| error.to_string())?;
-    match extras.output.is_some_and(|output| output.writing.ranks) && !file.seeks() {
+pub fn open_schedule(config: &Config, schedule: &Schedule) -> Result<TaskFile, String> {
+    let file =
+        TaskFile::read(&schedule.file, config, &schedule.reading).map_err(|error| error.to_string())?;
+    match schedule.output.as_ref().is_some_and(|output| output.writing.ranks) && !file.seeks() {
         true => Err("`ranks` needs a site to look for, as in `rank: example.com`".into()),
         false => Ok(file),
     }
 }
 
-/// A setup that a program has built has schedules without extras.
-fn extras_of(settings: &Settings, name: &str) -> ScheduleExtras {
-    let plain = || ScheduleExtras::plain(name, &settings.config.schedules[name]);
-    settings.extras.schedules.get(name).cloned().unwrap_or_else(plain)
-}
-
-async fn submit_runs(term: &Term, folder: &Path, outputs: &Outputs<'_>) -> Duty {
+async fn submit_runs(term: &Term, outputs: &Outputs<'_>) -> Duty {
     let mut marks: HashMap<String, Mark> = HashMap::new();
     loop {
-        let (now, setup) = (term.next_tick().await.time(), term.setup());
-        for (name, schedule) in &setup.config.schedules {
+        let (now, config) = (term.next_tick().await.time(), term.config());
+        for (name, schedule) in &config.schedules {
             let bookmark = format!("schedule {name}");
             if !marks.contains_key(name) {
                 marks.insert(name.clone(), term.store.kept(&bookmark).await?);
@@ -77,10 +67,7 @@ async fn submit_runs(term: &Term, folder: &Path, outputs: &Outputs<'_>) -> Duty 
             if mark.timetable != timetable {
                 mark.timetable = timetable;
             } else if schedule.next_after(mark.handled_to).is_some_and(|next| next <= now) {
-                let extras = extras_of(&setup, name);
-                Run { term, setup: &setup, folder, outputs, name, schedule, extras }
-                    .catch_up(mark, now)
-                    .await?;
+                Run { term, config: &config, outputs, name, schedule }.catch_up(mark, now).await?;
             } else {
                 continue;
             }
@@ -92,12 +79,10 @@ async fn submit_runs(term: &Term, folder: &Path, outputs: &Outputs<'_>) -> Duty 
 
 struct Run<'a> {
     term: &'a Term,
-    setup: &'a Arc<Settings>,
-    folder: &'a Path,
+    config: &'a Arc<Config>,
     outputs: &'a Outputs<'a>,
     name: &'a str,
     schedule: &'a Schedule,
-    extras: ScheduleExtras,
 }
 
 impl Run<'_> {
@@ -135,43 +120,42 @@ impl Run<'_> {
     }
 
     async fn submit(&self, at: Timestamp) -> Result<(), Error> {
-        let (setup, name, folder, job) =
-            (self.setup.clone(), self.name.to_owned(), self.folder.to_owned(), self.job(at));
+        let (config, schedule, job) = (self.config.clone(), self.schedule.clone(), self.job(at));
         let output =
-            self.extras.output.as_ref().map(|output| output.path(&folder, &job, at, &self.schedule.timezone));
+            self.schedule.output.as_ref().map(|output| output.path(&job, at, &self.schedule.timezone));
         let opening = blocking(move || {
-            let file = open_schedule(&setup, &name, &folder)?;
-            let tasks = output.as_deref().map_or(Ok(()), prepare_folder).and_then(|()| file.full_tasks());
-            Ok::<_, String>((file, tasks.map_err(|error| error.to_string())?))
+            let file = open_schedule(&config, &schedule)?;
+            output.as_deref().map_or(Ok(()), prepare_folder).map_err(|error| error.to_string())?;
+            Ok::<_, String>(file)
         });
-        let (file, tasks) = match opening.await {
-            Ok(opened) => opened,
+        let file = match opening.await {
+            Ok(file) => file,
             Err(why) => return self.missed(at, &why).await,
         };
         file.notes().iter().for_each(|note| tracing::info!("Schedule {}: {note}", self.name));
-        let Schedule { policy, max_credits, .. } = *self.schedule;
+        let Schedule { policy, max_credits, reuse, .. } = *self.schedule;
         let options = JobOptions {
             policy,
-            series: Some(self.extras.series.clone()),
+            series: Some(self.schedule.series.clone()),
             deadline: self.deadline(at),
             max_credits,
+            reuse,
         };
-        if self.extras.dry_run {
+        if self.schedule.dry_run {
             let foretold = self.foretell(job, file, options).await.unwrap_or_else(|error| error.to_string());
             let why =
                 format!("it has `dry_run: true`, so nothing was sent. {}", foretold.trim_end_matches('.'));
             return self.missed(at, &why).await;
-        } else if self.extras.output.is_some() {
+        } else if self.schedule.output.is_some() {
             self.outputs.owe(self.name, &job, at).await?;
         }
-        let mut producer = Producer::new(&self.term.store, &job).reusing(self.extras.reuse);
-        for task in tasks {
-            match task {
-                Ok(task) => producer.add_full(&task).await?,
-                Err(error) => return self.missed(at, &error.to_string()).await,
-            }
+        let (options, mark) = (&options, &format!("schedule {}", self.name));
+        match (Sending { name: &job, file: &file, options, mark, replays: None }).send(&self.term.store).await
+        {
+            Ok(_) => Ok(()),
+            Err(creditfleet_jobs::Error::Store(error)) => Err(error.into()),
+            Err(error) => self.missed(at, &error.to_string()).await,
         }
-        Ok(producer.start(file.len(), &options).await.map(drop)?)
     }
 
     /// The verdict that the run would get, and its cost.
@@ -182,19 +166,18 @@ impl Run<'_> {
         options: JobOptions,
     ) -> creditfleet_jobs::Result<String> {
         let (store, ledger) = (self.term.store.clone(), self.term.ledger.clone());
-        let (setup, reuse, pace) = (self.setup.clone(), self.extras.reuse, self.term.state().pace());
+        let (config, pace) = (self.config.clone(), self.term.state().pace());
         let work = async move || {
             let (funds, _) = fresh_funds(&store).await?;
             let question = Question {
                 name: &name,
                 file: &file,
                 options: &options,
-                reuse,
                 funds,
                 pace,
                 supersedes: None,
             };
-            let estimate = question.answer(&setup, &store, Some(&ledger)).await?;
+            let estimate = question.answer(&config, &store, Some(&ledger)).await?;
             Ok(format!("{} {}", estimate.ruling.foretold(), estimate.cost))
         };
         apart(work)?.await
@@ -206,11 +189,11 @@ impl Run<'_> {
             self.name,
             at.strftime("%Y-%m-%d %H:%M:%S UTC")
         );
-        Ok(self.term.leader.miss(&self.job(at), &self.extras.series, &text).await?)
+        Ok(self.term.leader.miss(&self.job(at), &self.schedule.series, &text).await?)
     }
 
     fn job(&self, at: Timestamp) -> String {
-        timed_name(&self.extras.job, at)
+        timed_name(&self.schedule.job, at)
     }
 
     fn deadline(&self, at: Timestamp) -> Option<Timestamp> {

@@ -12,9 +12,9 @@ pub async fn run(term: &Term) -> Duty {
         while !term.state().results_full()
             && let Some(Made { lane, job_name, job, tasks }) = term.leader.next_made().await?
         {
-            let setup = term.setup();
+            let config = term.config();
             let priced = |(entry, task)| {
-                Arrival::made(entry, &job_name, job.reuse(), task, &setup.catalog).under(&setup.extras)
+                Arrival::made(entry, &job_name, job.reuse(), task, &config.catalog).under(&config)
             };
             let mut arrivals: Vec<_> = tasks.into_iter().map(priced).collect();
             let _lock = Prospects::of(term, &arrivals).await?.apply(term, &mut arrivals).await?;

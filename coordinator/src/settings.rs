@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use creditfleet_core::config::Settings;
+use creditfleet_core::config::Config;
+use creditfleet_files::setup::{Loaded, Watched};
 use creditfleet_store::leader::Leader;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::timeout;
 
-use crate::reload::{Edits, Loaded};
 use crate::term::{Duty, Term};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -20,32 +20,31 @@ const FULL: &str = "Redis is at maxmemory and refuses new tasks. Admitted work g
 
 pub async fn publish(
     leader: &Leader,
-    setup: &Settings,
+    config: &Config,
     now: Timestamp,
     keep_bytes: u64,
 ) -> creditfleet_store::Result<()> {
-    leader.publish_days(now, &setup.config.budget.timezone).await?;
-    leader.publish_catalog(&setup.catalog).await?;
-    creditfleet_jobs::in_force::publish(leader, setup).await?;
-    leader.configure_with(setup, &setup.extras, keep_bytes).await
+    leader.publish_days(now, &config.budget.timezone).await?;
+    leader.publish_catalog(&config.catalog).await?;
+    creditfleet_jobs::in_force::publish(leader, config).await?;
+    leader.configure(config, keep_bytes).await
 }
 
-pub async fn run(term: &Term, edits: &Edits) -> Duty {
-    let mut changes = edits.subscribe();
+pub async fn run(term: &Term, mut edits: Watched) -> Duty {
     let (mut reported, mut published_at) = (None, term.state().time());
     loop {
-        let Loaded { setup, problem } = changes.borrow_and_update().clone();
+        let Loaded { config, problem } = edits.loaded();
         let (full, state) = (term.store.is_full().await?, term.state());
-        let keep_bytes = setup.config.results.keep.min(if full { KEEP_WHEN_FULL } else { u64::MAX });
+        let keep_bytes = config.results.keep.min(if full { KEEP_WHEN_FULL } else { u64::MAX });
         // A failover can lose what was published, which shows in the state.
-        let in_force = state.keep_bytes == keep_bytes
-            && state.ceiling == setup.config.limits.credits_per_second.to_f64();
-        if !Arc::ptr_eq(&setup, &term.setup())
+        let in_force =
+            state.keep_bytes == keep_bytes && state.ceiling == config.limits.credits_per_second.to_f64();
+        if !Arc::ptr_eq(&config, &term.config())
             || !in_force
             || state.time().duration_since(published_at) > CALENDAR_EVERY
         {
-            publish(&term.leader, &setup, state.time(), keep_bytes).await?;
-            term.published.send_replace(setup);
+            publish(&term.leader, &config, state.time(), keep_bytes).await?;
+            term.published.send_replace(config);
             published_at = state.time();
             term.nudge();
         }
@@ -55,6 +54,6 @@ pub async fn run(term: &Term, edits: &Edits) -> Duty {
             term.leader.raise("memory", if full { FULL } else { "" }).await?;
             reported = Some((full, problem));
         }
-        let _ = timeout(CHECK_EVERY, changes.changed()).await;
+        let _ = timeout(CHECK_EVERY, edits.changed()).await;
     }
 }

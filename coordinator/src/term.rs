@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use creditfleet_core::config::Settings;
+use creditfleet_core::config::Config;
 use creditfleet_ledger::Ledger;
 use creditfleet_provider::Client;
 use creditfleet_store::Store;
@@ -32,7 +32,7 @@ pub struct Term {
     pub ledger: Ledger,
     pub client: Client,
     /// The setup whose limits and prices are in Redis.
-    pub published: watch::Sender<Arc<Settings>>,
+    pub published: watch::Sender<Arc<Config>>,
     pub balance_wanted: AtomicBool,
     /// Cancelled once the balance is recent, or has at least been asked for in this term.
     pub balance_tried: CancellationToken,
@@ -46,13 +46,13 @@ pub struct Term {
 }
 
 impl Term {
-    pub fn new(coordinator: &Coordinator, leader: Leader, setup: Arc<Settings>, state: State) -> Self {
+    pub fn new(coordinator: &Coordinator, leader: Leader, config: Arc<Config>, state: State) -> Self {
         Self {
             store: coordinator.store.clone(),
             leader,
             ledger: coordinator.ledger.clone(),
             client: coordinator.client.clone(),
-            published: watch::Sender::new(setup),
+            published: watch::Sender::new(config),
             balance_wanted: AtomicBool::new(false),
             balance_tried: CancellationToken::new(),
             answers: Answers::new(state.has_twins),
@@ -63,7 +63,7 @@ impl Term {
         }
     }
 
-    pub fn setup(&self) -> Arc<Settings> {
+    pub fn config(&self) -> Arc<Config> {
         self.published.borrow().clone()
     }
 
@@ -134,7 +134,7 @@ impl Term {
                 Err(_) => {}
             }
             let period = if is_idle(&self.state()) { IDLE_TICK } else { BUSY_TICK };
-            let _ = timeout(period.min(self.setup().config.lease / 4), self.nudge.notified()).await;
+            let _ = timeout(period.min(self.config().lease / 4), self.nudge.notified()).await;
         }
     }
 

@@ -19,7 +19,6 @@ mod task;
 mod trend;
 mod upload;
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,13 +27,10 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Router, middleware};
-use creditfleet_core::config::{Config, Extras, Settings};
-use creditfleet_files::setup::Source;
+use creditfleet_files::setup::Watched;
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
-use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -45,70 +41,26 @@ use trend::Trend;
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How long a shutdown waits for requests that are under way.
 const GRACE: Duration = Duration::from_millis(250);
-const EDITS_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Site {
     pub store: Store,
     pub ledger: Ledger,
-    pub config: Config,
+    pub config: Watched,
 }
 
 /// What all requests share.
 struct Served {
-    site: Site,
-    settings: watch::Sender<Option<Arc<Settings>>>,
+    store: Store,
+    ledger: Ledger,
+    config: Watched,
     trend: Trend,
-}
-
-impl std::ops::Deref for Served {
-    type Target = Site;
-
-    fn deref(&self) -> &Site {
-        &self.site
-    }
-}
-
-impl Served {
-    fn extra<T>(&self, of: impl Fn(&Extras) -> T) -> T {
-        self.settings
-            .borrow()
-            .as_ref()
-            .map_or_else(|| of(&Extras::default()), |settings| of(&settings.extras))
-    }
-
-    /// The coordinator reports an edit that cannot be read.
-    async fn follow_edits(&self, source: Option<Source>) -> Infallible {
-        loop {
-            let source = source.clone();
-            if let Ok(Some(Ok(settings))) =
-                spawn_blocking(move || source.as_ref().map(Source::settings)).await
-            {
-                self.settings.send_replace(Some(settings.into()));
-            }
-            sleep(EDITS_EVERY).await;
-        }
-    }
 }
 
 /// Serves until `shutdown`, through any outage of Redis or the database.
 pub async fn serve(listener: TcpListener, site: Site, shutdown: CancellationToken) -> io::Result<()> {
-    serve_with(listener, site, None, shutdown).await
-}
-
-/// As [`serve`], with the `money` and the allowances of the config at `source`.
-#[doc(hidden)]
-pub async fn serve_with(
-    listener: TcpListener,
-    site: Site,
-    source: Option<Source>,
-    shutdown: CancellationToken,
-) -> io::Result<()> {
-    let gate = Gate::new(site.config.dashboard_token.clone(), listener.local_addr()?);
-    let site = Arc::new(Served {
-        site,
-        settings: watch::Sender::new(source.as_ref().and_then(|source| source.settings().ok()).map(Arc::new)),
-        trend: Trend::default(),
-    });
+    let Site { store, ledger, config } = site;
+    let gate = Gate::new(config.current().dashboard_token.clone(), listener.local_addr()?);
+    let site = Arc::new(Served { store, ledger, config, trend: Trend::default() });
     let routes = Router::new()
         .route("/", get(dashboard::page))
         .route("/job", get(job::page))
@@ -131,7 +83,6 @@ pub async fn serve_with(
         done = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned()) => done,
         () = grace_is_over => Ok(()),
         never = site.trend.follow(&site.store) => match never {},
-        never = site.follow_edits(source) => match never {},
     }
 }
 

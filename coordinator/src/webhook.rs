@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use creditfleet_core::config::{AlertFormat, Settings};
+use creditfleet_core::config::{AlertFormat, Config};
 use creditfleet_core::suggest::excerpt;
 use jiff::Timestamp;
 use reqwest::{StatusCode, Url};
@@ -33,10 +33,10 @@ pub struct Webhook {
 
 impl Webhook {
     /// The config's, if it has one.
-    pub fn of(settings: &Settings) -> Option<Self> {
-        let url = settings.config.alerts.webhook.as_ref()?.parse().ok()?;
-        let format = settings.extras.alert_format.unwrap_or_else(|| format_of(&url));
-        Some(Self { url, format, fleet: settings.config.fleet.clone() })
+    pub fn of(config: &Config) -> Option<Self> {
+        let url = config.alerts.webhook.as_ref()?.parse().ok()?;
+        let format = config.alerts.format.unwrap_or_else(|| format_of(&url));
+        Some(Self { url, format, fleet: config.fleet.clone() })
     }
 
     /// One try. The error says why it is not known to have arrived.

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-#[doc(hidden)]
 pub use self::ruling::{Due, Outlook, Ruling};
 use crate::Credits;
 use crate::budget::Funds;
@@ -176,7 +175,6 @@ impl Application<'_> {
     }
 }
 
-#[doc(hidden)]
 pub fn count_tasks(tasks: u64) -> String {
     format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
 }
@@ -188,7 +186,7 @@ mod tests {
     use crate::task::Priority;
 
     fn decide(policy: Policy, permanent: i64, low_water: i64) -> Decision {
-        let mut config = Config::default();
+        let mut config = Config::parse("").unwrap();
         config.budget.low_water = Credits::whole(low_water);
         let balance = Balance { permanent: Credits::whole(permanent), ..Balance::default() };
         let application = Application {

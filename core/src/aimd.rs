@@ -19,7 +19,6 @@ use cut::Cut;
 use lockout::Lockout;
 use minute::Minute;
 use span::{Recent, Span};
-#[doc(hidden)]
 pub use undo::Forgiving;
 
 const STEP_SECONDS: f64 = 0.25;

@@ -1,19 +1,15 @@
 //! Endpoints, with their paths, prices and batching.
 
-#[doc(hidden)]
 pub mod collect;
 mod format;
 pub mod hits;
-#[doc(hidden)]
 pub mod paging;
 mod path;
 mod per;
 mod price;
-#[doc(hidden)]
 pub mod price_list;
 #[cfg(test)]
 mod tests;
-#[doc(hidden)]
 pub mod usage;
 mod when;
 
@@ -48,12 +44,13 @@ pub struct Endpoint {
     pub batch: Option<Batch>,
     pricing: Pricing,
     fields: BTreeMap<String, FieldType>,
-    reuse: Option<Reuse>,
-    requires: Vec<String>,
-    paging: Option<Paging>,
+    pub reuse: Option<Reuse>,
+    /// The payload's fields without which a call is of no use.
+    pub requires: Vec<String>,
+    pub paging: Option<Paging>,
     pub hits: Option<Hits>,
-    collect: Option<Collect>,
-    usage: Option<Usage>,
+    pub collect: Option<Collect>,
+    pub usage: Option<Usage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -114,7 +111,6 @@ impl Catalog {
 
     /// Takes `paging`, `hits` and `collect` from a profile's entries of the same name and path, so that a plain price
     /// list loses none of them. An entry that pages through another list has other hits.
-    #[doc(hidden)]
     pub fn inherit(&mut self, profiles: &Self) {
         for (name, endpoint) in &mut self.endpoints {
             if let Some(known) = profiles.get(name).filter(|known| known.path == endpoint.path) {
@@ -134,7 +130,6 @@ impl Catalog {
     }
 
     /// The entries that are priced by usage.
-    #[doc(hidden)]
     pub fn usages(&self) -> impl Iterator<Item = (&str, &Usage)> {
         self.iter().filter_map(|(name, endpoint)| Some((name, endpoint.usage.as_ref()?)))
     }
@@ -166,7 +161,6 @@ impl Endpoint {
     }
 
     /// The price of a call that has no options and is of the usual size, apart from its usage.
-    #[doc(hidden)]
     pub fn usual_price(&self) -> Credits {
         (self.price * self.pricing.per.usual()).min(Credits::MAX)
     }
@@ -189,33 +183,8 @@ impl Endpoint {
     pub fn is_an_empty_page(&self, body: &[u8]) -> bool {
         let (plain, is_a_list) = (Hits::default(), self.hits.is_some() || self.paging.is_some());
         let hits = self.hits.as_ref().unwrap_or(&plain);
-        is_a_list && hits.listed(self.paging(), &json::readable(body)).is_ok_and(|listed| listed.is_empty())
-    }
-
-    /// The payload's fields without which a call is of no use.
-    #[doc(hidden)]
-    pub fn requires(&self) -> &[String] {
-        &self.requires
-    }
-
-    #[doc(hidden)]
-    pub fn paging(&self) -> Option<&Paging> {
-        self.paging.as_ref()
-    }
-
-    #[doc(hidden)]
-    pub fn collect(&self) -> Option<&Collect> {
-        self.collect.as_ref()
-    }
-
-    #[doc(hidden)]
-    pub fn usage(&self) -> Option<&Usage> {
-        self.usage.as_ref()
-    }
-
-    #[doc(hidden)]
-    pub fn reuse(&self) -> Option<Reuse> {
-        self.reuse
+        is_a_list
+            && hits.listed(self.paging.as_ref(), &json::readable(body)).is_ok_and(|listed| listed.is_empty())
     }
 
     pub fn field_type(&self, name: &str) -> Option<FieldType> {

@@ -120,12 +120,12 @@ impl Asked {
     ) -> Result<Option<Chain>, String> {
         let until = self.until.map(|until| until.filled(payload, tags)).transpose()?;
         let usual = match &until {
-            Some(until) if until.is_a_rank() && entry.paging().is_some() => RANK_PAGES,
+            Some(until) if until.is_a_rank() && entry.paging.as_ref().is_some() => RANK_PAGES,
             until => until.is_some().into(),
         };
         let mut pages = self.pages.unwrap_or(usual);
         let mut page = pages.min(1);
-        match entry.paging().filter(|_| pages > 0) {
+        match entry.paging.as_ref().filter(|_| pages > 0) {
             Some(paging @ &Paging { turn: Turn::Depth(depth), .. }) => {
                 pages = paging.deepen(depth, payload, self.pages, usual)?;
                 page = pages;

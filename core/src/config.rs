@@ -21,9 +21,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-#[doc(hidden)]
 pub use self::reading::{Reading, Target, Template};
-#[doc(hidden)]
 pub use self::writing::{FileFormat, Writing};
 use crate::Credits;
 use crate::allowance::Allowances;
@@ -31,63 +29,12 @@ use crate::catalog::Catalog;
 use crate::money::{self, Money};
 use crate::profile::Profile;
 use crate::reuse::Reuse;
-use crate::schedule::{Schedule, ScheduleExtras};
+use crate::schedule::Schedule;
 use crate::window::Window;
 
 const HOUR_SECONDS: u64 = 3600;
 const BILLING_LAGS_TO_SETTLE: u32 = 30;
 
-/// A config with the profile and the prices that it names.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Setup {
-    pub config: Config,
-    pub profile: Profile,
-    pub catalog: Catalog,
-    /// The config's, or else the profile's.
-    pub base_url: String,
-}
-
-/// A setup with the keys that [`Config`] has no field for.
-#[doc(hidden)]
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    pub setup: Setup,
-    pub extras: Extras,
-}
-
-impl std::ops::Deref for Settings {
-    type Target = Setup;
-
-    fn deref(&self) -> &Setup {
-        &self.setup
-    }
-}
-
-#[doc(hidden)]
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Extras {
-    /// `retry.patience`
-    pub patience: Duration,
-    /// `reconcile.settle_after`
-    pub settle_after: Option<Duration>,
-    pub reuse: Option<Reuse>,
-    /// One for each of the config's schedules.
-    pub schedules: BTreeMap<String, ScheduleExtras>,
-    /// `alerts.format`, unless it is `auto`.
-    pub alert_format: Option<AlertFormat>,
-    /// `budget.by_tag`
-    pub allowances: Allowances,
-    pub money: Option<Money>,
-    /// `limits.windows`
-    pub windows: Vec<Window>,
-    /// The `timeouts` that the config sets itself, and which so override the profile's.
-    pub connect_timeout: Option<Duration>,
-    pub request_timeout: Option<Duration>,
-    pub gateway: Gateway,
-}
-
-#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gateway {
     /// Whether the config has the section, so that `serve` runs a gateway.
@@ -99,7 +46,6 @@ pub struct Gateway {
 }
 
 /// The shape in which a webhook takes its messages.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AlertFormat {
     Json,
@@ -112,41 +58,7 @@ pub enum AlertFormat {
     WeCom,
 }
 
-impl Default for Extras {
-    fn default() -> Self {
-        Self {
-            patience: Duration::from_secs(6 * HOUR_SECONDS),
-            settle_after: None,
-            reuse: None,
-            schedules: BTreeMap::new(),
-            alert_format: None,
-            allowances: Allowances::default(),
-            money: None,
-            windows: Vec::new(),
-            connect_timeout: None,
-            request_timeout: None,
-            gateway: Gateway {
-                is_configured: false,
-                listen: (Ipv4Addr::LOCALHOST, 8081).into(),
-                wait: Duration::from_secs(120),
-                max_open_requests: 2000,
-            },
-        }
-    }
-}
-
-impl Extras {
-    /// Credits for people, with their worth if the config has `money`.
-    pub fn priced(&self, credits: Credits) -> String {
-        money::priced(credits, self.money.as_ref())
-    }
-
-    pub fn settle_after(&self, config: &Config) -> Duration {
-        self.settle_after.unwrap_or(config.reconcile.billing_lag * BILLING_LAGS_TO_SETTLE)
-    }
-}
-
-/// The keys of `creditfleet.yaml`.
+/// The keys of `creditfleet.yaml`, with the profile and the prices that it names.
 #[derive(Clone, PartialEq)]
 pub struct Config {
     pub fleet: String,
@@ -158,8 +70,14 @@ pub struct Config {
     pub log: LogFormat,
     /// A built-in profile's name, or the path of a profile.
     pub provider: String,
-    pub base_url: Option<String>,
-    pub catalog: Option<PathBuf>,
+    pub profile: Profile,
+    /// The config's, or else the profile's. It is empty until one of them has one.
+    pub base_url: String,
+    /// What `catalog` names. Unset, the prices are the profile's.
+    pub catalog_file: Option<PathBuf>,
+    pub catalog: Catalog,
+    pub reuse: Option<Reuse>,
+    pub money: Option<Money>,
     pub limits: Limits,
     pub retry: Retry,
     pub timeouts: Timeouts,
@@ -170,6 +88,7 @@ pub struct Config {
     pub results: Results,
     /// By the name of their series.
     pub schedules: BTreeMap<String, Schedule>,
+    pub gateway: Gateway,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -186,6 +105,7 @@ pub struct Limits {
     pub burst_seconds: f64,
     pub requests_per_second: Option<f64>,
     pub concurrency: u32,
+    pub windows: Vec<Window>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -194,6 +114,7 @@ pub struct Retry {
     pub base_delay: Duration,
     /// The share of a job's cost that is reserved on top of it.
     pub reserve: f64,
+    pub patience: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -209,6 +130,7 @@ pub struct Budget {
     pub timezone: TimeZone,
     pub low_water: Credits,
     pub count_expiring: CountExpiring,
+    pub by_tag: Allowances,
 }
 
 /// Whether credits that expire count as available.
@@ -225,11 +147,14 @@ pub enum CountExpiring {
 pub struct Reconcile {
     pub window: Duration,
     pub billing_lag: Duration,
+    pub settle_after: Duration,
 }
 
 #[derive(Clone, PartialEq)]
 pub struct Alerts {
     pub webhook: Option<String>,
+    /// Unset, the webhook's address decides.
+    pub format: Option<AlertFormat>,
     pub lead_time: Duration,
 }
 
@@ -240,9 +165,24 @@ pub struct Results {
     pub retain: Duration,
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        let seconds = Duration::from_secs;
+impl Config {
+    /// Credits for people, with their worth if the config has `money`.
+    pub fn priced(&self, credits: Credits) -> String {
+        money::priced(credits, self.money.as_ref())
+    }
+
+    /// The `reuse` that counts for a task: the most specific one, except that `never` beats all.
+    pub fn reuse_for(&self, endpoint: &str, job: Option<Reuse>, task: Option<Reuse>) -> Option<Reuse> {
+        let levels = [task, job, self.catalog.get(endpoint).and_then(|entry| entry.reuse), self.reuse];
+        match levels.contains(&Some(Reuse::Never)) {
+            true => Some(Reuse::Never),
+            false => levels.into_iter().flatten().next(),
+        }
+    }
+
+    /// The defaults, where `provider` names `profile`.
+    pub fn for_profile(provider: String, profile: Profile) -> Self {
+        let (seconds, usual) = (Duration::from_secs, profile.timeouts);
         Self {
             fleet: "default".into(),
             redis: None,
@@ -250,18 +190,31 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             dashboard_token: None,
             log: LogFormat::Text,
-            provider: "serpbase".into(),
-            base_url: None,
-            catalog: None,
+            provider,
+            base_url: profile.base_url.clone().unwrap_or_default(),
+            catalog_file: None,
+            catalog: profile.catalog.clone(),
+            profile,
+            reuse: None,
+            money: None,
             limits: Limits {
                 credits_per_second: Credits::whole(5),
                 burst: None,
                 burst_seconds: 3.0,
                 requests_per_second: None,
                 concurrency: 8,
+                windows: Vec::new(),
             },
-            retry: Retry { max_attempts: 5, base_delay: seconds(1), reserve: 0.0 },
-            timeouts: Timeouts { connect: seconds(5), request: seconds(30) },
+            retry: Retry {
+                max_attempts: 5,
+                base_delay: seconds(1),
+                reserve: 0.0,
+                patience: seconds(6 * HOUR_SECONDS),
+            },
+            timeouts: Timeouts {
+                connect: usual.connect.unwrap_or(seconds(5)),
+                request: usual.request.unwrap_or(seconds(30)),
+            },
             lease: seconds(15),
             budget: Budget {
                 daily: None,
@@ -269,66 +222,33 @@ impl Default for Config {
                 timezone: TimeZone::UTC,
                 low_water: Credits::ZERO,
                 count_expiring: CountExpiring::Auto,
+                by_tag: Allowances::default(),
             },
-            reconcile: Reconcile { window: seconds(300), billing_lag: seconds(60) },
-            alerts: Alerts { webhook: None, lead_time: seconds(48 * HOUR_SECONDS) },
+            reconcile: Reconcile {
+                window: seconds(300),
+                billing_lag: seconds(60),
+                settle_after: seconds(60) * BILLING_LAGS_TO_SETTLE,
+            },
+            alerts: Alerts { webhook: None, format: None, lead_time: seconds(48 * HOUR_SECONDS) },
             results: Results { keep: 256 << 20, retain: seconds(30 * 24 * HOUR_SECONDS) },
             schedules: BTreeMap::new(),
+            gateway: Gateway {
+                is_configured: false,
+                listen: (Ipv4Addr::LOCALHOST, 8081).into(),
+                wait: seconds(120),
+                max_open_requests: 2000,
+            },
         }
     }
 }
 
-macro_rules! default_from_config {
-    ($($section:ident: $key:ident),*) => {$(
-        impl Default for $section {
-            fn default() -> Self {
-                Config::default().$key
-            }
-        }
-    )*};
-}
-
-default_from_config!(
-    Limits: limits, Retry: retry, Timeouts: timeouts, Budget: budget,
-    Reconcile: reconcile, Alerts: alerts, Results: results
-);
-
-/// A secret can sit in a URL's user, path or query, so only its scheme is safe to show.
-fn scheme_only(url: &str) -> String {
-    format!("{}…", url.find("://").map_or("", |end| &url[..end + 3]))
-}
-
+/// A URL or a token may hold a secret, so only the names are shown.
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Config")
             .field("fleet", &self.fleet)
-            .field("redis", &self.redis.as_deref().map(scheme_only))
-            .field("database", &scheme_only(&self.database))
-            .field("listen", &self.listen)
-            .field("dashboard_token", &self.dashboard_token.as_ref().map(|_| "…"))
-            .field("log", &self.log)
             .field("provider", &self.provider)
-            .field("base_url", &self.base_url)
-            .field("catalog", &self.catalog)
-            .field("limits", &self.limits)
-            .field("retry", &self.retry)
-            .field("timeouts", &self.timeouts)
-            .field("lease", &self.lease)
-            .field("budget", &self.budget)
-            .field("reconcile", &self.reconcile)
-            .field("alerts", &self.alerts)
-            .field("results", &self.results)
-            .field("schedules", &self.schedules)
-            .finish()
-    }
-}
-
-impl fmt::Debug for Alerts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Alerts")
-            .field("webhook", &self.webhook.as_deref().map(scheme_only))
-            .field("lead_time", &self.lead_time)
-            .finish()
+            .finish_non_exhaustive()
     }
 }
 

@@ -6,13 +6,11 @@ use jiff::Timestamp;
 
 use self::fields::{Fields, REPLAY_FIELD};
 use crate::catalog::Catalog;
-use crate::chain::Chain;
-use crate::config::Extras;
+use crate::config::Config;
 use crate::quote::Quote;
 use crate::reuse::{Fingerprint, Reuse};
-use crate::row::Row;
 use crate::suggest::excerpt;
-use crate::task::{self, FullTask, Policy, Task};
+use crate::task::{self, Policy, Task};
 use crate::window::Window;
 use crate::{Credits, units};
 
@@ -25,15 +23,7 @@ pub struct JobOptions {
     pub series: Option<String>,
     pub deadline: Option<Timestamp>,
     pub max_credits: Option<Credits>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    /// The entry's id in the stream.
-    pub id: String,
-    /// Empty for a task with no job.
-    pub job: String,
-    pub content: Content,
+    pub reuse: Option<Reuse>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +32,6 @@ pub enum Content {
     Task {
         task: Task,
         named: bool,
-        class: String,
     },
     /// `task` has as much as could be read. A malformed start entry does not count in its job.
     Malformed {
@@ -57,30 +46,27 @@ pub enum Content {
     },
 }
 
-/// An entry with all that the coordinator reads of it.
-#[doc(hidden)]
+/// An entry of the inbox, or a task that an answer has made.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Arrival {
-    pub entry: Entry,
+    /// The entry's id in its stream.
+    pub id: String,
+    /// Empty for a task with no job.
+    pub job: String,
+    pub content: Content,
     pub replay: Option<Replay>,
     /// It is malformed, by being over a limit.
     pub is_too_large: bool,
-    /// The entry's own setting: a task's, or on a start entry the job's.
-    pub reuse: Option<Reuse>,
     /// What a task says that its job's start entry will have.
     pub job_reuse: Option<Reuse>,
     pub answering: Answering,
-    pub chain: Option<Box<Chain>>,
-    pub row: Row,
-    /// Of a task that is not malformed. Its class is in the entry.
+    /// Of a task that is not malformed.
     pub quote: Quote,
     /// The same for tasks that fall under the same allowances, and 0 for those under none.
     pub circle: u32,
 }
 
 /// Where a task's answer is to come from.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Answering {
     /// Its own call.
@@ -101,7 +87,6 @@ impl Answering {
     }
 }
 
-#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replay {
     pub job: String,
@@ -130,11 +115,6 @@ pub fn replayed_job(name: &str) -> Option<&str> {
     (!round.is_empty() && round.bytes().all(|byte| byte.is_ascii_digit())).then_some(job)
 }
 
-/// The tasks that share a price: an endpoint's, or those of its tasks whose payloads cost the same.
-pub fn price_class(catalog: &Catalog, endpoint: &str, payload: &str) -> Result<String, String> {
-    Ok(Quote::of(catalog, endpoint, payload, None)?.class)
-}
-
 /// A time (RFC 3339, Unix seconds or Unix milliseconds), or a duration from `now`.
 pub fn parse_deadline(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     let text = text.trim();
@@ -153,69 +133,65 @@ pub fn parse_deadline(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     })
 }
 
-impl Entry {
-    /// `fields` has names and values by turns. What is wrong with an entry becomes its content.
-    pub fn read(id: String, fields: &[Vec<u8>], catalog: &Catalog) -> Self {
-        Arrival::read(id, fields, catalog).entry
-    }
-}
-
 impl Arrival {
+    /// `fields` has names and values by turns. What is wrong with an entry becomes its content.
     pub fn read(id: String, fields: &[Vec<u8>], catalog: &Catalog) -> Self {
         let fields = Fields(fields);
         let is_start = fields.bytes("start").is_some();
-        let job = fields.job();
-        let (mut chain, mut quote) = (None, Quote::default());
+        let (job, job_reuse) = (fields.job(), fields.parsed("job_reuse"));
+        let mut quote = Quote::default();
         let content = job.clone().and_then(|job| match is_start {
             true => fields.start(&job, &id),
             false => {
-                let (mut task, named) = fields.task(&id)?;
-                chain = fields.chain(&mut task, catalog)?.map(Box::new);
-                quote = Quote::of(catalog, &task.endpoint, &task.payload, chain.as_deref())?;
-                Ok(Content::Task { task, named, class: std::mem::take(&mut quote.class) })
+                let (task, named) = fields.task(&id, catalog)?;
+                quote = job_reuse.clone().and(Quote::of(
+                    catalog,
+                    &task.endpoint,
+                    &task.payload,
+                    task.chain.as_ref(),
+                ))?;
+                Ok(Content::Task { task, named })
             }
         });
-        let (reuse, job_reuse) = (fields.parsed("reuse"), fields.parsed("job_reuse"));
-        let content = content.and_then(|content| reuse.clone().and(job_reuse.clone()).map(|_| content));
-        let row = if is_start { Ok(Row::default()) } else { fields.row(&id) };
-        let content = content.and_then(|content| row.as_ref().map(|_| content).map_err(String::clone));
-        let content = content.unwrap_or_else(|why| fields.malformed(&id, why, !is_start));
         let job = job.unwrap_or_default();
         // Only the mark makes a replay, so that a user's job may have any name.
         let replay = fields.bytes(REPLAY_FIELD).and_then(|_| Replay::named(&job));
         Self {
+            content: content.unwrap_or_else(|why| fields.malformed(&id, why, !is_start)),
             replay: replay.map(|replay| Replay { id: fields.parsed(REPLAY_FIELD).ok().flatten(), ..replay }),
             is_too_large: fields
                 .bytes("payload")
                 .is_some_and(|payload| payload.len() > task::MAX_PAYLOAD_BYTES),
-            reuse: reuse.unwrap_or_default(),
             job_reuse: job_reuse.unwrap_or_default().filter(|_| !job.is_empty()),
             answering: Answering::Own,
-            entry: Entry { id, job, content },
-            chain,
-            row: row.unwrap_or_default(),
+            id,
+            job,
             quote,
             circle: 0,
         }
     }
 
     /// A task that an answer has led to, which waits as the entry `id` of a lane.
-    pub fn made(id: String, job: &str, job_reuse: Option<Reuse>, full: FullTask, catalog: &Catalog) -> Self {
-        let FullTask { task, reuse, chain, row } = full;
-        let (content, quote) = match Quote::of(catalog, &task.endpoint, &task.payload, chain.as_ref()) {
-            Ok(quote) => (Content::Task { task, named: false, class: quote.class.clone() }, quote),
+    pub fn made(id: String, job: &str, job_reuse: Option<Reuse>, task: Task, catalog: &Catalog) -> Self {
+        let (content, quote) = match Quote::of(catalog, &task.endpoint, &task.payload, task.chain.as_ref()) {
+            Ok(quote) => (Content::Task { task, named: false }, quote),
             Err(why) => (Content::Malformed { task, named: false, why, counts: true }, Quote::default()),
         };
-        let entry = Entry { id, job: job.into(), content };
-        Self { reuse, job_reuse, chain: chain.map(Box::new), row, quote, ..entry.into() }
+        let (job, answering) = (job.into(), Answering::Own);
+        Self { id, job, content, replay: None, is_too_large: false, job_reuse, answering, quote, circle: 0 }
+    }
+
+    /// Its task, unless it is malformed or a start entry.
+    pub fn task(&self) -> Option<&Task> {
+        if let Content::Task { task, .. } = &self.content { Some(task) } else { None }
     }
 
     /// Holds a task against the config's windows and allowances.
-    pub fn under(mut self, extras: &Extras) -> Self {
-        let Content::Task { task, named, .. } = &self.entry.content else { return self };
-        self.circle = extras.allowances.circle_of(task.tags.as_deref());
-        if let Err(why) = Window::check_all(&extras.windows, &self.quote) {
-            self.entry.content = Content::Malformed { task: task.clone(), named: *named, why, counts: true };
+    pub fn under(mut self, config: &Config) -> Self {
+        let Content::Task { task, named, .. } = &self.content else { return self };
+        self.circle = config.budget.by_tag.circle_of(task.tags.as_deref());
+        if let Err(why) = Window::check_all(&config.limits.windows, &self.quote) {
+            self.content = Content::Malformed { task: task.clone(), named: *named, why, counts: true };
             self.is_too_large = true;
         }
         self
@@ -223,25 +199,7 @@ impl Arrival {
 
     /// Whether it has a ticket from an earlier round, which it polls first.
     pub fn ticket(&self) -> Option<&str> {
-        self.quote.guide.as_ref()?.collect.as_ref().and(self.chain.as_ref()?.ticket.as_deref())
-    }
-}
-
-/// An entry alone has no mark, so its name says whether it is of a replay.
-impl From<Entry> for Arrival {
-    fn from(entry: Entry) -> Self {
-        Self {
-            replay: Replay::named(&entry.job),
-            is_too_large: false,
-            reuse: None,
-            job_reuse: None,
-            answering: Answering::Own,
-            chain: None,
-            row: Row::default(),
-            quote: Quote { later: Some(Credits::ZERO), ..Quote::default() },
-            circle: 0,
-            entry,
-        }
+        self.quote.guide.as_ref()?.collect.as_ref().and(self.task()?.chain.as_ref()?.ticket.as_deref())
     }
 }
 
@@ -250,9 +208,9 @@ mod tests {
     use super::*;
     use crate::task::Priority;
 
-    fn read(fields: &[&str]) -> Entry {
+    fn read(fields: &[&str]) -> Arrival {
         let fields: Vec<_> = fields.iter().map(|field| field.as_bytes().to_vec()).collect();
-        Entry::read("1900000000000-0".into(), &fields, &Catalog::parse("google/search: 1").unwrap())
+        Arrival::read("1900000000000-0".into(), &fields, &Catalog::parse("google/search: 1").unwrap())
     }
 
     fn why(fields: &[&str]) -> String {

@@ -34,39 +34,31 @@
 //! | [`suggest`] | "did you mean" |
 //!
 //! A public struct that programs can build field by field cannot gain a field without breaking them. What such a
-//! struct lacks is in an internal one that wraps it, such as `Settings` or `FullResult`. Items that this
+//! struct lacks is in an internal one that wraps it, such as `Settings` or `TaskResult`. Items that this
 //! documentation hides are internal to creditfleet.
 
 pub mod admission;
 pub mod aimd;
-#[doc(hidden)]
 pub mod allowance;
 pub mod budget;
 pub mod catalog;
-#[doc(hidden)]
 pub mod chain;
 pub mod config;
-#[doc(hidden)]
 pub mod cover;
 pub mod credits;
 pub mod inbox;
-#[doc(hidden)]
 pub mod json;
 pub mod lag;
-#[doc(hidden)]
 pub mod members;
-#[doc(hidden)]
 pub mod money;
 pub mod plan;
 pub mod profile;
 pub mod pulse;
-#[doc(hidden)]
 pub mod quote;
 pub mod reconcile;
 pub mod record;
 pub mod reply;
 pub mod result;
-#[doc(hidden)]
 pub mod reuse;
 pub mod row;
 pub mod schedule;
@@ -74,7 +66,6 @@ pub mod suggest;
 pub mod tag;
 pub mod task;
 pub mod units;
-#[doc(hidden)]
 pub mod window;
 pub mod yaml;
 

@@ -22,7 +22,6 @@ mod place;
 mod protocol;
 mod request;
 mod scrub;
-#[doc(hidden)]
 pub mod serving;
 
 use std::collections::BTreeMap;
@@ -36,8 +35,7 @@ use self::format::{BalanceCall, BatchShape, Key, LimitHeaders, ReplyShape, Reque
 pub use self::protocol::{Headers, Protocol, Response};
 pub use self::request::{Request, parse_base_url};
 use crate::catalog::{Catalog, FieldType};
-use crate::config::Timeouts;
-use crate::yaml;
+use crate::{suggest, yaml};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -50,7 +48,7 @@ pub struct Profile {
     #[serde(default, deserialize_with = "format::request")]
     request: RequestShape,
     #[serde(default)]
-    timeouts: UsualTimeouts,
+    pub timeouts: UsualTimeouts,
     #[serde(default)]
     reply: ReplyShape,
     #[serde(default)]
@@ -63,7 +61,7 @@ pub struct Profile {
     /// The endpoint of rank checks that name none.
     pub search: Option<String>,
     #[serde(default)]
-    catalog: Catalog,
+    pub catalog: Catalog,
 }
 
 impl Profile {
@@ -94,13 +92,13 @@ impl Profile {
         Self::builtin_text(name).map(|text| Self::parse(text).expect("built-in profiles are valid"))
     }
 
-    pub fn parse(text: &str) -> Result<Self, yaml::Error> {
-        yaml::parse(text)
+    /// Says that no built-in profile has this name.
+    pub fn unknown(name: &str) -> String {
+        suggest::unknown("provider", name, Self::BUILTIN.iter().copied())
     }
 
-    /// The profile's own prices.
-    pub fn catalog(&self) -> &Catalog {
-        &self.catalog
+    pub fn parse(text: &str) -> Result<Self, yaml::Error> {
+        yaml::parse(text)
     }
 
     /// How a CSV cell is typed: by `catalog`, else by this profile, so a plain price list loses no types.
@@ -115,16 +113,8 @@ impl Profile {
     }
 
     /// For how long after a charge the provider may give part of it back.
-    #[doc(hidden)]
     pub fn refunds_within(&self) -> Option<Duration> {
         self.balance.as_ref()?.refunds_within
-    }
-
-    /// The profile's own time-outs, and where it has none those of `usual`.
-    #[doc(hidden)]
-    pub fn timeouts_or(&self, usual: &Timeouts) -> Timeouts {
-        let UsualTimeouts { connect, request } = self.timeouts;
-        Timeouts { connect: connect.unwrap_or(usual.connect), request: request.unwrap_or(usual.request) }
     }
 }
 

@@ -67,8 +67,8 @@ impl Quote {
         let price = entry.fee(payload);
         let class = if entry.is_flat() { endpoint.into() } else { format!("{endpoint}@{}", price.micros()) };
         let mut quote = Self { class, price, later: Some(Credits::ZERO), ..Self::default() };
-        let mut guide = Guide { collect: entry.collect().cloned(), ..Guide::default() };
-        if let Some(usage) = entry.usage() {
+        let mut guide = Guide { collect: entry.collect.as_ref().cloned(), ..Guide::default() };
+        if let Some(usage) = entry.usage.as_ref() {
             let bound = usage.bound(payload, price)?;
             quote.class = format!("{endpoint}@{}~{}", bound.credits.micros(), bound.units);
             (quote.price, quote.units, guide.metering) = (bound.credits, bound.units, Some(bound.metering));
@@ -109,8 +109,8 @@ impl Quote {
             }
         }
         let has_its_list = guide.hits.as_ref().is_some_and(|hits| hits.items.is_some());
-        if chain.pages > 1 || chain.pages == 1 && (entry.paging().is_some() || !has_its_list) {
-            let paging = entry.paging().ok_or_else(|| {
+        if chain.pages > 1 || chain.pages == 1 && (entry.paging.as_ref().is_some() || !has_its_list) {
+            let paging = entry.paging.as_ref().ok_or_else(|| {
                 format!("`{name}` does not page, so `pages` and `until` cannot be used; its catalog entry needs `paging`")
             })?;
             paging.check(payload)?;
@@ -129,14 +129,14 @@ fn check_required(name: &str, entry: &Endpoint, payload: &str) -> Result<(), Str
         let value = json::member(payload, field).filter(|value| *value != "null");
         value.is_some_and(|value| !json::unquote(value).trim().is_empty())
     };
-    match entry.requires().iter().find(|field| !is_given(field)) {
+    match entry.requires.iter().find(|field| !is_given(field)) {
         Some(field) => Err(format!("the task has no `{field}`, which `{name}` requires")),
         None => Ok(()),
     }
 }
 
 fn each_of(then: &Then, name: &str, entry: &Endpoint) -> Result<Pointer, String> {
-    then.each.clone().or_else(|| Some(entry.paging()?.items.clone())).ok_or_else(|| {
+    then.each.clone().or_else(|| Some(entry.paging.as_ref()?.items.clone())).ok_or_else(|| {
         format!("then: `each` must say where the items are, such as /places, since `{name}` has no `paging`")
     })
 }
@@ -146,7 +146,7 @@ fn most_for_a_child(catalog: &Catalog, then: &Then) -> Result<Option<Credits>, S
     let in_then = |cause| format!("then: {cause}");
     let entry = catalog.find(&then.endpoint).map_err(in_then)?;
     check_required(&then.endpoint, entry, &then.payload).map_err(in_then)?;
-    if let Some(usage) = entry.usage() {
+    if let Some(usage) = entry.usage.as_ref() {
         // A place may become any value, so only what is wrong without them is wrong for certain.
         let is_open = |(name, value): &(String, &serde_json::value::RawValue)| {
             Then::has_a_place(value.get()) && usage.reads(name)

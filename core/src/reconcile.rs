@@ -51,7 +51,6 @@ pub struct Closing {
 impl Closing {
     /// Sets what this window found unexplained against `unbilled` first: the charges that earlier windows closed
     /// without seeing them in the balance. `before` are the figures that the window began with.
-    #[doc(hidden)]
     pub fn set_against(&mut self, unbilled: Credits, before: &Figures) {
         let billed_late = (self.figures.unexplained - before.unexplained).min(unbilled);
         self.figures.unexplained -= billed_late;
@@ -66,7 +65,6 @@ impl Closing {
 impl Books {
     /// How much of `balance` is charges given back since the baseline: what the books cannot account for, provided
     /// that the charges since then and the `recent` ones could. Added to the baseline, it leaves no top-up to be seen.
-    #[doc(hidden)]
     pub fn refunded(&self, balance: Credits, recent: Credits) -> Credits {
         let Some(base) = self.baseline else { return ZERO };
         let surplus = self.reconciled_floor.max(base.reconciled) - self.reconciled_at_most(&base, balance);

@@ -16,6 +16,7 @@ pub struct Attempt {
     pub task_id: String,
     /// Empty for a task with no job.
     pub job: String,
+    pub job_id: u64,
     pub endpoint: String,
     pub attempt: u32,
     /// An [`Outcome`](crate::reply::Outcome)'s name, or `lost` where the worker went silent.
@@ -34,22 +35,7 @@ pub struct Attempt {
     pub late: bool,
 }
 
-/// An attempt with all that the ledger keeps of it.
-#[doc(hidden)]
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FullAttempt {
-    pub attempt: Attempt,
-    pub job_id: u64,
-}
-
-impl From<Attempt> for FullAttempt {
-    fn from(attempt: Attempt) -> Self {
-        Self { attempt, job_id: 0 }
-    }
-}
-
 /// A job, with the terms that its replays keep: a row of `jobs`.
-#[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobRecord {
     /// A later job of the same name has a higher one. Jobs from format 1 have 0.

@@ -51,6 +51,8 @@ impl Outcome {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reply {
     pub http_status: Option<u16>,
+    /// Of a single call's reply, unless that is JSON.
+    pub content_type: Option<String>,
     /// At most an hour.
     pub retry_after: Option<Duration>,
     pub limit: AnnouncedLimit,
@@ -80,7 +82,6 @@ pub struct Item {
 
 impl Item {
     /// Whether a rule says that the answer is not ready yet. To any call but a submit or a poll, that is transient.
-    #[doc(hidden)]
     pub fn is_pending(&self) -> bool {
         self.outcome == Outcome::Transient && self.detail.starts_with(PENDING)
     }

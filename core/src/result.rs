@@ -9,15 +9,16 @@ use serde::Serialize;
 use crate::chain::Chain;
 use crate::reuse::{Fingerprint, Reuse, Source};
 use crate::row::Row;
-use crate::task::{FullTask, Priority, Task};
+use crate::task::{Priority, Task};
 use crate::{Credits, suggest};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Succeeded,
     Failed,
     Skipped,
+    #[default]
     Rejected,
     Cancelled,
 }
@@ -47,7 +48,7 @@ impl FromStr for Status {
 }
 
 /// One entry of the results stream, and one row of the `results` table.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TaskResult {
     pub id: String,
     /// Empty for a task with no job.
@@ -77,14 +78,6 @@ pub struct TaskResult {
     pub body: Option<Bytes>,
     /// Set on the further result of a replayed task, which supersedes that task's earlier ones.
     pub replay: Option<u32>,
-}
-
-/// A result with all that the stream and the ledger have of it.
-#[doc(hidden)]
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FullResult {
-    pub result: TaskResult,
     pub job_id: u64,
     /// The task's own setting.
     pub reuse: Option<Reuse>,
@@ -98,7 +91,6 @@ pub struct FullResult {
 }
 
 /// What a result says of its task's chain and ticket. Most have none of it.
-#[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lineage {
     pub parent: Option<String>,
@@ -118,7 +110,6 @@ pub struct Lineage {
 }
 
 /// Whose answer a task was given.
-#[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reused {
     /// The id of the task that paid, and the `seq` of its result.
@@ -128,44 +119,21 @@ pub struct Reused {
     pub saved: Credits,
 }
 
-impl FullResult {
+impl TaskResult {
     /// The task, for another job. It goes on from the same page, and polls its ticket before it pays again.
-    pub fn into_task(self) -> FullTask {
-        let TaskResult { id, endpoint, priority, payload, tags, reason, .. } = self.result;
+    pub fn into_task(self) -> Task {
+        let TaskResult { id, endpoint, priority, payload, tags, reason, reuse, .. } = self;
         let mut chain = self.lineage.chain.and_then(|json| Chain::from_json(&json).ok());
         if let Some(ticket) = self.lineage.ticket {
             let chain = chain.get_or_insert_default();
             (chain.ticket, chain.ticket_is_live) = (Some(ticket), reason.as_deref() != Some("expired"));
         }
         let row = Row { order: None, ..self.row };
-        FullTask { task: Task { id, endpoint, priority, payload, tags }, reuse: self.reuse, chain, row }
+        Task { id, endpoint, priority, payload, tags, reuse, chain, row }
     }
 
     /// The request that it is a fresh answer to, and where that went.
     pub fn answer(&self) -> Option<(Fingerprint, Source)> {
         self.source.map(|source| (Fingerprint::of(&self.endpoint, &self.payload), source))
-    }
-}
-
-impl From<TaskResult> for FullResult {
-    fn from(result: TaskResult) -> Self {
-        Self {
-            result,
-            job_id: 0,
-            reuse: None,
-            source: None,
-            reused: None,
-            lineage: Lineage::default(),
-            row: Row::default(),
-            content_type: None,
-        }
-    }
-}
-
-impl std::ops::Deref for FullResult {
-    type Target = TaskResult;
-
-    fn deref(&self) -> &TaskResult {
-        &self.result
     }
 }

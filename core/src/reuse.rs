@@ -10,8 +10,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use crate::catalog::Endpoint;
-use crate::config::Settings;
 use crate::profile::parse_base_url;
 use crate::suggest::excerpt;
 use crate::{units, yaml};
@@ -73,22 +71,6 @@ impl<'de> Deserialize<'de> for Reuse {
 }
 
 impl Reuse {
-    /// The setting that counts for a task: the most specific one, except that `never` beats all.
-    pub fn in_force(
-        settings: &Settings,
-        endpoint: &str,
-        job: Option<Self>,
-        task: Option<Self>,
-    ) -> Option<Self> {
-        let levels =
-            [task, job, settings.catalog.get(endpoint).and_then(Endpoint::reuse), settings.extras.reuse];
-        if levels.contains(&Some(Self::Never)) {
-            Some(Self::Never)
-        } else {
-            levels.into_iter().flatten().next()
-        }
-    }
-
     /// How old an answer may be, unless the task must make its own call.
     pub fn max_age(self) -> Option<Duration> {
         match self {
@@ -143,9 +125,6 @@ impl Source {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::catalog::Catalog;
-    use crate::config::{Config, Setup};
-    use crate::profile::Profile;
 
     fn are_the_same(one: &str, other: &str) -> bool {
         Fingerprint::of("a", one) == Fingerprint::of("a", other)
@@ -207,28 +186,5 @@ mod tests {
         );
         assert_eq!(Source::of("https://API.example.com:443/v1"), Source::of("https://api.example.com/v1/"));
         assert_eq!(Source::of("https://api.example.com/v1").0, 5889972313515446014);
-    }
-
-    #[test]
-    fn the_most_specific_setting_counts_unless_one_is_never() {
-        let (config, extras) = Config::parse_with_extras("reuse: 1h", |_| None).unwrap();
-        let catalog =
-            Catalog::parse("{a: 1, b: {price: 1, reuse: 30d}, c: {price: 1, reuse: never}}").unwrap();
-        assert_eq!(Catalog::parse(&catalog.to_yaml()).unwrap(), catalog);
-        let setup =
-            Setup { config, catalog, profile: Profile::builtin("plain").unwrap(), base_url: String::new() };
-        let settings = Settings { setup, extras };
-        for (endpoint, job, task, expected) in [
-            ("a", "", "", "1h"),
-            ("b", "", "", "30d"),
-            ("b", "90s", "", "90s"),
-            ("b", "5m", "0s", "0s"),
-            ("a", "0s", "1.5s", "1500ms"),
-            ("c", "5m", "1h", "never"),
-            ("a", "never", "1h", "never"),
-        ] {
-            let in_force = Reuse::in_force(&settings, endpoint, job.parse().ok(), task.parse().ok());
-            assert_eq!(in_force.unwrap().to_string(), expected);
-        }
     }
 }

@@ -21,14 +21,28 @@ pub struct Schedule {
     pub cron: Cron,
     pub timezone: TimeZone,
     pub file: PathBuf,
-    /// For tasks that name none.
-    pub endpoint: Option<String>,
+    pub reading: Reading,
+    /// What its jobs' names begin with.
+    pub job: String,
+    pub series: String,
     pub policy: Policy,
     pub deadline: Option<Duration>,
     pub max_credits: Option<Credits>,
+    pub reuse: Option<Reuse>,
+    pub dry_run: bool,
+    pub output: Option<Output>,
 }
 
 impl Schedule {
+    /// Makes its paths relative to `folder`.
+    pub fn anchor(&mut self, folder: &Path) {
+        self.file = folder.join(&self.file);
+        if let Some(Template::File(path)) = &mut self.reading.template {
+            *path = folder.join(&path);
+        }
+        self.output.iter_mut().for_each(|output| output.folder = folder.into());
+    }
+
     /// The first run strictly after `time`. A set time that the clocks skip runs once they have
     /// changed, and one that they repeat runs once.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
@@ -36,43 +50,14 @@ impl Schedule {
     }
 }
 
-/// The keys that [`Schedule`] has no field for. Paths are as they are written.
-#[doc(hidden)]
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ScheduleExtras {
-    /// What its jobs' names begin with.
-    pub job: String,
-    pub series: String,
-    pub reuse: Option<Reuse>,
-    pub dry_run: bool,
-    pub reading: Reading,
-    pub output: Option<Output>,
-}
-
 /// Where each run's results go.
-#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Output {
+    /// What `name` is relative to.
+    folder: PathBuf,
     /// It may hold `{date}` and `{job}`.
     name: String,
     pub writing: Writing,
-}
-
-impl ScheduleExtras {
-    /// Of a schedule that has none of these keys.
-    pub fn plain(name: &str, schedule: &Schedule) -> Self {
-        let reading = Reading { endpoint: schedule.endpoint.clone(), ..Reading::default() };
-        Self { job: name.into(), series: name.into(), reuse: None, dry_run: false, reading, output: None }
-    }
-
-    /// With its template found from the config's folder.
-    pub fn reading_in(&self, folder: &Path) -> Reading {
-        let mut reading = self.reading.clone();
-        if let Some(Template::File(path)) = &mut reading.template {
-            *path = folder.join(&path);
-        }
-        reading
-    }
 }
 
 impl Output {
@@ -83,6 +68,7 @@ impl Output {
             return Err(format!("`{}` must be {form}", excerpt(name)));
         }
         Ok(Self {
+            folder: PathBuf::new(),
             name: name.into(),
             writing: Writing { format: FileFormat::of_path(Path::new(name))?, ..writing },
         })
@@ -92,10 +78,10 @@ impl Output {
         self.name == other.name && !self.name.contains("{job}")
     }
 
-    /// The file of the run that was due `at`. `folder` is the config's.
-    pub fn path(&self, folder: &Path, job: &str, at: Timestamp, timezone: &TimeZone) -> PathBuf {
+    /// The file of the run that was due `at`.
+    pub fn path(&self, job: &str, at: Timestamp, timezone: &TimeZone) -> PathBuf {
         let date = timezone.to_datetime(at).date().to_string();
-        folder.join(self.name.replace("{date}", &date).replace("{job}", &job.replace('/', "_")))
+        self.folder.join(self.name.replace("{date}", &date).replace("{job}", &job.replace('/', "_")))
     }
 }
 

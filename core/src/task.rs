@@ -18,29 +18,17 @@ pub const MAX_TAGS_BYTES: usize = 16 << 10;
 pub const MAX_NAME_BYTES: usize = 256;
 
 /// One call to make. `payload` and `tags` are JSON objects, kept as the user wrote them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Task {
     pub id: String,
     pub endpoint: String,
     pub priority: Priority,
     pub payload: String,
     pub tags: Option<String>,
-}
-
-/// A task with all that it may ask for.
-#[doc(hidden)]
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FullTask {
-    pub task: Task,
+    /// Its own setting.
     pub reuse: Option<Reuse>,
     pub chain: Option<Chain>,
     pub row: Row,
-}
-
-impl From<Task> for FullTask {
-    fn from(task: Task) -> Self {
-        Self { task, reuse: None, chain: None, row: Row::default() }
-    }
 }
 
 /// P0 is the most urgent and P3 the least.

@@ -20,41 +20,24 @@ mod workbook;
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 
 use creditfleet_core::catalog::Catalog;
-use creditfleet_core::config::{FileFormat, Writing};
+use creditfleet_core::config::{Config, FileFormat, Writing};
 use creditfleet_core::json::{Object, one_line};
-use creditfleet_core::result::{FullResult, TaskResult};
+use creditfleet_core::result::TaskResult;
 use jiff::tz::TimeZone;
 
-#[doc(hidden)]
 pub use self::destination::{Destination, Finished, draft_of, prepare_folder};
 use self::misses::Misses;
 use self::record::{Record, Source};
 use self::sheet::Sheet;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    JsonLines,
-    Csv,
-}
-
-impl Format {
-    /// CSV for a name that ends in `.csv`, and JSON Lines for any other.
-    pub fn of_path(path: &Path) -> Self {
-        match path.extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("csv") => Self::Csv,
-            _ => Self::JsonLines,
-        }
-    }
-}
 
 /// Writes results. The output is whole only after [`finish`](Self::finish).
 pub struct ResultWriter<W: Write> {
     out: BufWriter<W>,
     sheet: Option<Sheet>,
     writing: Writing,
+    /// Says which field of a payload turns the page.
     catalog: Catalog,
     zone: TimeZone,
     misses: Misses,
@@ -62,7 +45,6 @@ pub struct ResultWriter<W: Write> {
 }
 
 /// What an export came to.
-#[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Written {
     pub results: u64,
@@ -86,41 +68,27 @@ impl Written {
 }
 
 impl<W: Write> ResultWriter<W> {
-    /// `rows` is a JSON pointer into the body, such as `/organic`, each of whose elements gets a row.
-    /// One that is not a pointer is an [`io::ErrorKind::InvalidInput`].
-    pub fn new(out: W, format: Format, rows: Option<String>) -> io::Result<Self> {
-        let format = if format == Format::Csv { FileFormat::Csv } else { FileFormat::JsonLines };
-        Self::with(out, &Writing { format, rows, ..Writing::default() }, &Catalog::default(), &TimeZone::UTC)
-    }
-
-    /// The catalog says which field of a payload turns the page. Ranks are dated in `zone`.
-    #[doc(hidden)]
-    pub fn with(out: W, writing: &Writing, catalog: &Catalog, zone: &TimeZone) -> io::Result<Self> {
+    pub fn new(out: W, writing: &Writing, config: &Config) -> io::Result<Self> {
         writing.check().map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
         Ok(Self {
             out: BufWriter::new(out),
             sheet: (writing.format != FileFormat::JsonLines).then(|| Sheet::new(writing)).transpose()?,
             writing: writing.clone(),
-            catalog: catalog.clone(),
-            zone: zone.clone(),
+            catalog: config.catalog.clone(),
+            zone: config.budget.timezone.clone(),
             misses: Misses::new(writing),
             written: Written::default(),
         })
     }
 
     pub fn write(&mut self, result: &TaskResult) -> io::Result<()> {
-        self.write_full(&result.clone().into())
-    }
-
-    #[doc(hidden)]
-    pub fn write_full(&mut self, full: &FullResult) -> io::Result<()> {
         let Self { out, sheet, writing, catalog, zone, misses, written } = self;
-        let source = Source::new(full, full.reused.as_ref(), &full.lineage);
+        let source = Source::new(result);
         written.results += 1;
         misses.see_result(&source);
         let mut write = |record: &Record| {
             written.rows += 1;
-            let kept = full.row.kept.as_deref().map(|kept| [&[("kept", one_line(kept))], record].concat());
+            let kept = result.row.kept.as_deref().map(|kept| [&[("kept", one_line(kept))], record].concat());
             let record = kept.as_deref().unwrap_or(record);
             let chosen;
             let record = match writing.columns.is_empty() {
@@ -146,13 +114,7 @@ impl<W: Write> ResultWriter<W> {
         }
     }
 
-    pub fn finish(self) -> io::Result<()> {
-        self.conclude().map(drop)
-    }
-
-    /// As [`finish`](Self::finish).
-    #[doc(hidden)]
-    pub fn conclude(mut self) -> io::Result<Written> {
+    pub fn finish(mut self) -> io::Result<Written> {
         let mut warnings = self.misses.of_columns();
         if let Some(table) = self.sheet.map(Sheet::finish).transpose()? {
             warnings.extend(table.warnings.iter().cloned());

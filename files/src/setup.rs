@@ -1,5 +1,7 @@
 //! Finding and reading the config, with the profile and the catalog that it names.
 
+mod watch;
+
 use std::env;
 use std::fs::File;
 use std::io::Read;
@@ -9,16 +11,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use creditfleet_core::catalog::Catalog;
 use creditfleet_core::catalog::price_list::PriceList;
-use creditfleet_core::config::{Config, Extras, Settings, Setup};
+use creditfleet_core::config::Config;
 use creditfleet_core::profile::Profile;
-use creditfleet_core::suggest;
 use secrecy::SecretString;
 
+pub use self::watch::{Loaded, Watched};
 use crate::Error;
 use crate::text::{self, unreadable};
 
 pub const MAX_FILE_BYTES: u64 = 4 << 20;
-#[doc(hidden)]
 pub const MAX_PRICE_LIST_BYTES: u64 = 16 << 20;
 
 /// Where the config is.
@@ -50,40 +51,32 @@ impl Source {
     }
 
     /// Reads the files afresh and applies the `CREDITFLEET_<KEY>` variables. Paths come out absolute.
-    pub fn load(&self) -> Result<Setup, Error> {
-        Ok(self.settings()?.setup)
+    pub fn load(&self) -> Result<Config, Error> {
+        let mut config = self.load_without_catalog()?;
+        if let Some(path) = &config.catalog_file {
+            config.catalog = read_catalog(path)?;
+            config.catalog.inherit(&config.profile.catalog);
+        }
+        if config.base_url.is_empty() {
+            let cause = format!("set `base_url`: the profile `{}` has none", config.profile.name);
+            return Err(Error::in_file(&self.path, cause));
+        }
+        Ok(config)
     }
 
-    #[doc(hidden)]
-    pub fn settings(&self) -> Result<Settings, Error> {
-        let at_fault = |cause: String| Error::in_file(&self.path, cause);
-        let (mut config, extras) = self.parse()?;
-        let profile = self.profile(&mut config.provider)?;
-        let usual = profile.timeouts_or(&config.timeouts);
-        config.timeouts.connect = extras.connect_timeout.unwrap_or(usual.connect);
-        config.timeouts.request = extras.request_timeout.unwrap_or(usual.request);
-        let mut catalog = match &config.catalog {
-            Some(path) => read_catalog(path)?,
-            None => profile.catalog().clone(),
-        };
-        catalog.inherit(profile.catalog());
-        let base_url = config.base_url.clone().or_else(|| profile.base_url.clone());
-        let base_url = base_url
-            .ok_or_else(|| at_fault(format!("set `base_url`: the profile `{}` has none", profile.name)))?;
-        Ok(Settings { setup: Setup { config, profile, catalog, base_url }, extras })
-    }
-
-    /// The config alone, whose profile and catalog need not exist yet.
-    pub fn config(&self) -> Result<Config, Error> {
-        Ok(self.parse()?.0)
-    }
-
-    fn parse(&self) -> Result<(Config, Extras), Error> {
+    /// The config with its profile's prices. Its own catalog and its base URL need not exist yet.
+    pub fn load_without_catalog(&self) -> Result<Config, Error> {
         let variable = |name: &str| env::var_os(name).map(|value| value.to_string_lossy().into_owned());
-        let (mut config, extras) = Config::parse_with_extras(&self.text()?, variable)
-            .map_err(|cause| Error::in_file(&self.path, cause))?;
+        // A fault in the profile is named by the profile's own file.
+        let mut in_profile = None;
+        let profile_of = |provider: &mut String| {
+            self.profile(provider).map_err(|error| in_profile.insert(error).to_string())
+        };
+        let config = Config::read(&self.text()?, variable, profile_of);
+        let mut config =
+            config.map_err(|cause| in_profile.unwrap_or_else(|| Error::in_file(&self.path, cause)))?;
         self.anchor_paths(&mut config);
-        Ok((config, extras))
+        Ok(config)
     }
 
     /// The config file's text, which is empty if there is none.
@@ -103,10 +96,8 @@ impl Source {
         if let Some(path) = config.database.strip_prefix("sqlite://") {
             config.database = format!("sqlite://{}", folder.join(path).display());
         }
-        let schedules = config.schedules.values_mut().map(|schedule| &mut schedule.file);
-        for path in schedules.chain(&mut config.catalog) {
-            *path = folder.join(&path);
-        }
+        config.catalog_file = config.catalog_file.as_ref().map(|path| folder.join(path));
+        config.schedules.values_mut().for_each(|schedule| schedule.anchor(folder));
     }
 
     /// The profile that `provider` names. The name is left as [`Source::load`] gives it.
@@ -117,15 +108,11 @@ impl Source {
         }
         let path = self.folder().join(&provider);
         if !provider.contains(['/', '.']) && !path.is_file() {
-            return Err(Error::in_file(&self.path, unknown_provider(provider)));
+            return Err(Error::in_file(&self.path, Profile::unknown(provider)));
         }
         *provider = path.display().to_string();
         Profile::parse(&read(&path)?).map_err(|cause| Error::in_file(&path, cause))
     }
-}
-
-fn unknown_provider(name: &str) -> String {
-    suggest::unknown("provider", name, Profile::BUILTIN.iter().copied())
 }
 
 pub fn read_catalog(path: &Path) -> Result<Catalog, Error> {
@@ -136,7 +123,6 @@ pub fn read_catalog(path: &Path) -> Result<Catalog, Error> {
 }
 
 /// The models' rates in a file, or `None` if it is not such a list.
-#[doc(hidden)]
 pub fn read_price_list(path: &Path) -> Result<Option<PriceList>, Error> {
     let text = read_up_to(path, MAX_PRICE_LIST_BYTES)?;
     if text.contains("\"litellm_provider\"")

@@ -35,10 +35,9 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use creditfleet_core::config::{Reading, Settings, Setup};
+use creditfleet_core::config::{Config, Reading};
 use creditfleet_core::json::{Object, one_line, quoted};
-use creditfleet_core::task::{FullTask, Task};
-use creditfleet_core::window::Window;
+use creditfleet_core::task::Task;
 
 use self::checked::Checked;
 use self::collector::Collector;
@@ -54,33 +53,19 @@ pub struct TaskFile {
 }
 
 impl TaskFile {
-    /// `-` is standard input. `endpoint` serves the tasks that name none.
-    pub fn open(path: &Path, setup: &Setup, endpoint: Option<&str>) -> Result<Self, Error> {
-        Self::at(path, setup, &[], &Reading { endpoint: endpoint.map(Into::into), ..Reading::default() })
-    }
-
-    /// As [`open`](Self::open), with every option.
-    #[doc(hidden)]
-    pub fn read(path: &Path, settings: &Settings, reading: &Reading) -> Result<Self, Error> {
-        Self::at(path, settings, &settings.extras.windows, reading)
-    }
-
-    /// As [`read`](Self::read), for what is not on disk. `name` helps to tell the format, and stands in errors.
-    #[doc(hidden)]
-    pub fn read_from(
-        input: impl Read,
-        name: &Path,
-        settings: &Settings,
-        reading: &Reading,
-    ) -> Result<Self, Error> {
-        Self::of(input, name, settings, &settings.extras.windows, reading)
+    /// `-` is standard input.
+    pub fn read(path: &Path, config: &Config, reading: &Reading) -> Result<Self, Error> {
+        if path == Path::new("-") {
+            return Self::read_from(io::stdin(), Path::new("standard input"), config, reading);
+        }
+        let file = File::open(path).map_err(|error| Error::in_file(path, unreadable(error)))?;
+        Self::read_from(file, path, config, reading)
     }
 
     /// The columns from which someone may choose, if it is a table. Whatever is wrong with it shows when it is read.
-    #[doc(hidden)]
-    pub fn headings(input: impl Read, name: &Path, setup: &Setup) -> Vec<String> {
+    pub fn headings(input: impl Read, name: &Path, config: &Config) -> Vec<String> {
         let reading = Reading::default();
-        let Ok(mut collector) = Collector::new(setup, &[], &reading, None) else { return Vec::new() };
+        let Ok(mut collector) = Collector::new(config, &reading, None) else { return Vec::new() };
         let _ = format::read(input, name, &mut collector);
         collector
             .headings
@@ -91,26 +76,18 @@ impl TaskFile {
             .collect()
     }
 
-    fn at(path: &Path, setup: &Setup, windows: &[Window], reading: &Reading) -> Result<Self, Error> {
-        if path == Path::new("-") {
-            return Self::of(io::stdin(), Path::new("standard input"), setup, windows, reading);
-        }
-        let file = File::open(path).map_err(|error| Error::in_file(path, unreadable(error)))?;
-        Self::of(file, path, setup, windows, reading)
-    }
-
-    fn of(
+    /// `name` helps to tell the format, and stands in errors.
+    pub fn read_from(
         input: impl Read,
         name: &Path,
-        setup: &Setup,
-        windows: &[Window],
+        config: &Config,
         reading: &Reading,
     ) -> Result<Self, Error> {
         reading.check().map_err(Error)?;
-        let search = setup.profile.search.clone().filter(|_| reading.asked.is_a_rank_check());
+        let search = config.profile.search.clone().filter(|_| reading.asked.is_a_rank_check());
         let reading = &Reading { endpoint: reading.endpoint.clone().or(search), ..reading.clone() };
         let form = reading.template.as_ref().map(Form::read).transpose()?;
-        let checked = Collector::new(setup, windows, reading, form).and_then(|mut collector| {
+        let checked = Collector::new(config, reading, form).and_then(|mut collector| {
             format::read(input, name, &mut collector)?;
             collector.finish()
         });
@@ -118,7 +95,6 @@ impl TaskFile {
     }
 
     /// Whether any task has an `until`, and so a rank.
-    #[doc(hidden)]
     pub fn seeks(&self) -> bool {
         self.checked.findings.seeks
     }
@@ -129,7 +105,6 @@ impl TaskFile {
     }
 
     /// What its user should know of how it was read, in sentences.
-    #[doc(hidden)]
     pub fn notes(&self) -> Vec<String> {
         self.checked.findings.in_words()
     }
@@ -151,28 +126,15 @@ impl TaskFile {
     }
 
     /// The distinct tasks, in order.
-    pub fn tasks(&self) -> Result<impl Iterator<Item = Result<Task, Error>> + Send + use<>, Error> {
-        Ok(self.full_tasks()?.map(|task| Ok(task?.task)))
-    }
-
-    /// The same, each with all that it asks for.
-    #[doc(hidden)]
-    pub fn full_tasks(&self) -> Result<impl Iterator<Item = Result<FullTask, Error>> + Send + use<>, Error> {
+    pub fn tasks(&self) -> impl Iterator<Item = Result<Task, Error>> + Send + use<> {
         let name = self.name.clone();
-        Ok(self.checked.tasks().map(move |task| task.map_err(|cause| Error::in_file(&name, cause))))
+        self.checked.tasks().map(move |task| task.map_err(|cause| Error::in_file(&name, cause)))
     }
 }
 
 /// Writes one line of a JSON Lines task file. Only a payload's line breaks and indentation are lost.
 pub fn write_task(out: &mut impl Write, task: &Task) -> io::Result<()> {
-    write_full_task(out, &task.clone().into())
-}
-
-#[doc(hidden)]
-pub fn write_full_task(
-    out: &mut impl Write,
-    FullTask { task, reuse, chain, row }: &FullTask,
-) -> io::Result<()> {
+    let Task { reuse, chain, row, .. } = task;
     let mut line = Object::default();
     line.add("id", &quoted(&task.id));
     line.add("endpoint", &quoted(&task.endpoint));

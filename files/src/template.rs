@@ -28,8 +28,14 @@ pub fn config_template(provider: &str, profile: &Profile, rps: Option<f64>) -> R
         true => provider.to_owned(),
         false => serde_json::Value::from(provider).to_string(),
     };
-    let limits = rps.map_or_else(|| Ok(usual(profile)), |rps| sized(profile, rps))?;
-    let timeouts = profile.timeouts_or(&Config::default().timeouts);
+    let Config { mut limits, timeouts, .. } = Config::for_profile(provider.clone(), profile.clone());
+    // A model's calls are slow, so more of them are let open.
+    if is_for_models(profile) {
+        limits.concurrency = MODEL_CONCURRENCY;
+    }
+    if let Some(rps) = rps {
+        limits = sized(profile, limits, rps)?;
+    }
     let requests_per_second = limits.requests_per_second.map(|rate| rate.to_string()).unwrap_or_default();
     let own_api = match profile.base_url {
         Some(_) => {
@@ -53,26 +59,19 @@ pub fn config_template(provider: &str, profile: &Profile, rps: Option<f64>) -> R
 }
 
 fn is_for_models(profile: &Profile) -> bool {
-    profile.catalog().usages().next().is_some()
-}
-
-/// A model's calls are slow, so more of them are let open.
-fn usual(profile: &Profile) -> Limits {
-    let defaults = Limits::default();
-    if is_for_models(profile) { Limits { concurrency: MODEL_CONCURRENCY, ..defaults } } else { defaults }
+    profile.catalog.usages().next().is_some()
 }
 
 /// The credit rate is that of the dearest endpoint at full speed, so the plan's limit is what binds.
-fn sized(profile: &Profile, rps: f64) -> Result<Limits, Error> {
+fn sized(profile: &Profile, defaults: Limits, rps: f64) -> Result<Limits, Error> {
     if !(0.01..=100_000.0).contains(&rps) {
         return Err(Error(format!("--rps `{rps}` must be at least 0.01 and at most 100000")));
     }
     let price = |(_, endpoint): (_, &Endpoint)| {
-        endpoint.usual_price() + endpoint.usage().map_or(Credits::ZERO, |_| DEAR_MODEL_CALL)
+        endpoint.usual_price() + endpoint.usage.as_ref().map_or(Credits::ZERO, |_| DEAR_MODEL_CALL)
     };
-    let dearest = profile.catalog().iter().map(price).max().filter(|price| *price > Credits::ZERO);
+    let dearest = profile.catalog.iter().map(price).max().filter(|price| *price > Credits::ZERO);
     let slow_seconds = if is_for_models(profile) { SLOW_MODEL_SECONDS } else { SLOW_CALL_SECONDS };
-    let defaults = usual(profile);
     Ok(Limits {
         credits_per_second: dearest.unwrap_or(Credits::whole(1)).scaled(rps),
         requests_per_second: Some((rps * HEADROOM * 1e4).round() / 1e4),

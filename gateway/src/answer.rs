@@ -4,7 +4,7 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use creditfleet_core::result::{FullResult, Status};
+use creditfleet_core::result::{Status, TaskResult};
 
 use crate::access::Caller;
 use crate::exchange::Ending;
@@ -38,7 +38,7 @@ pub fn of(ending: Ending, caller: Caller) -> Response {
 }
 
 /// The provider's own reply, if the task ended on one.
-fn providers(result: &FullResult, caller: Caller) -> Option<Response> {
+fn providers(result: &TaskResult, caller: Caller) -> Option<Response> {
     let status = StatusCode::from_u16(result.http_status?).ok()?;
     if !matches!(result.status, Status::Succeeded | Status::Failed)
         || result.reason.as_deref() == Some("too_large")
@@ -61,7 +61,7 @@ fn providers(result: &FullResult, caller: Caller) -> Option<Response> {
     Some((status, headers, is_final.then_some([(SHOULD_RETRY, "false")]), body).into_response())
 }
 
-fn refusal(result: &FullResult) -> Refusal {
+fn refusal(result: &TaskResult) -> Refusal {
     let code = match (result.status, result.reason.as_deref()) {
         (Status::Succeeded, _) => return Code::Expired.because("the answer is older than `results.retain`"),
         (Status::Skipped, Some("budget")) => Code::Budget,

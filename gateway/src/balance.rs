@@ -10,7 +10,7 @@ use crate::edition::Edition;
 use crate::refusal::Refusal;
 
 pub async fn serve(shared: &Shared, edition: &Edition, key: &FleetKey) -> Result<Response, Refusal> {
-    let (state, allowances) = (shared.store.state().await?, &edition.settings.extras.allowances);
+    let (state, allowances) = (shared.store.state().await?, &edition.config.budget.by_tag);
     let mut left = state.funds().available(state.expiring_counts).unwrap_or(Credits::MAX);
     for client in allowances.clients_of(serde_json::to_string(&key.terms.tags).ok().as_deref()) {
         let standing = shared.store.client_standing(allowances, &client).await?;

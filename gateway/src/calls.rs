@@ -9,7 +9,7 @@ use axum::response::Response;
 use creditfleet_core::profile::{Headers, Method};
 use creditfleet_core::quote::Quote;
 use creditfleet_core::suggest::excerpt;
-use creditfleet_core::task::{FullTask, MAX_PAYLOAD_BYTES, Task};
+use creditfleet_core::task::{MAX_PAYLOAD_BYTES, Task};
 
 use crate::access::Caller;
 use crate::edition::Edition;
@@ -49,16 +49,17 @@ pub async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Resul
     };
     check_method(&head.method, edition.serving.method())?;
     let Terms { priority, tags, reuse, idempotency_key } =
-        Terms::read(&head.headers, &caller.key, &edition.settings.extras.allowances)?;
+        Terms::read(&head.headers, &caller.key, &edition.config.budget.by_tag)?;
     let (endpoint, payload) = dearest(&edition, names, query(&head), &bytes)?;
     drop((head, bytes));
 
-    let task = Task { id: caller.key.new_task_id(), endpoint, priority, payload, tags };
-    let order = Order { task: FullTask { reuse, ..task.into() }, idempotency_key, _held: held };
-    let ending = exchange::make(&shared, &caller.key, order, edition.settings.extras.gateway.wait).await?;
+    let task =
+        Task { id: caller.key.new_task_id(), endpoint, priority, payload, tags, reuse, ..Task::default() };
+    let order = Order { task, idempotency_key, _held: held };
+    let ending = exchange::make(&shared, &caller.key, order, edition.config.gateway.wait).await?;
     let mut response = answer::of(ending, caller);
     // Firecrawl's clients repeat a 502 whatever its headers say, and each repeat would get all our attempts anew.
-    if response.status() == StatusCode::BAD_GATEWAY && edition.settings.profile.name == "firecrawl" {
+    if response.status() == StatusCode::BAD_GATEWAY && edition.config.profile.name == "firecrawl" {
         *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
     }
     Ok(response)
@@ -83,7 +84,7 @@ fn dearest(
     query: &str,
     body: &[u8],
 ) -> Result<(String, String), Refusal> {
-    let (profile, catalog) = (&edition.settings.profile, &edition.settings.catalog);
+    let (profile, catalog) = (&edition.config.profile, &edition.config.catalog);
     let priced = |name: &String| {
         let type_of = |field: &str| profile.field_type(catalog, name, field);
         let payload =

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use creditfleet_core::result::{FullResult, Status};
-use creditfleet_core::task::FullTask;
+use creditfleet_core::result::{Status, TaskResult};
+use creditfleet_core::task::Task;
 use creditfleet_core::units::show_duration;
 use creditfleet_ledger::FleetKey;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -21,13 +21,13 @@ const DELIVERY: Duration = Duration::from_secs(1);
 const RECALL_WITHIN: Duration = Duration::from_secs(5);
 
 pub struct Order {
-    pub task: FullTask,
+    pub task: Task,
     pub idempotency_key: Option<String>,
     pub _held: Held,
 }
 
 pub enum Ending {
-    Result(Box<FullResult>),
+    Result(Box<TaskResult>),
     /// The caller gets none. The text is the task's id.
     Without(String, Refusal),
 }
@@ -59,7 +59,7 @@ pub async fn make(
     loop {
         let claim = match &promise {
             Some(promise) => promise.claim(shared, key.new_task_id()).await?,
-            None => Claim::First(shared.waiting.enter(order.task.task.id.clone())),
+            None => Claim::First(shared.waiting.enter(order.task.id.clone())),
         };
         let (waiter, is_first) = match claim {
             Claim::First(waiter) => (waiter, true),
@@ -67,7 +67,7 @@ pub async fn make(
             Claim::Answered(result) => return Ok(Ending::Result(result)),
         };
         // One who joins sends the task too, in case the first gateway died before it could. A repeat is dropped.
-        order.task.task.id.clone_from(&waiter.id);
+        order.task.id.clone_from(&waiter.id);
         let pending = Pending { shared, waiter, is_done_with: false };
         shared.store.send_task(&order.task).await?;
         if is_first {

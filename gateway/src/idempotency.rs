@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use creditfleet_core::Credits;
 use creditfleet_core::profile::serving::key_hash;
-use creditfleet_core::result::{FullResult, Status};
+use creditfleet_core::result::{Status, TaskResult};
 use creditfleet_core::reuse::Fingerprint;
-use creditfleet_core::task::FullTask;
+use creditfleet_core::task::Task;
 use creditfleet_ledger::FleetKey;
 
 use crate::Shared;
@@ -26,11 +26,11 @@ pub enum Claim<'a> {
     First(Waiter<'a>),
     /// An earlier request's task, which has not ended.
     Joined(Waiter<'a>),
-    Answered(Box<FullResult>),
+    Answered(Box<TaskResult>),
 }
 
 /// Whether the task ended with no answer and no cost, so that its idempotency key is free again.
-pub fn frees(result: &FullResult) -> bool {
+pub fn frees(result: &TaskResult) -> bool {
     let was_cut_short = result.status == Status::Cancelled || result.attempts == 0;
     was_cut_short
         && result.status != Status::Succeeded
@@ -38,7 +38,7 @@ pub fn frees(result: &FullResult) -> bool {
 }
 
 impl Promise {
-    pub fn new(key: &FleetKey, value: &str, FullTask { task, .. }: &FullTask) -> Self {
+    pub fn new(key: &FleetKey, value: &str, task: &Task) -> Self {
         let request = Fingerprint::of(&task.endpoint, &task.payload).to_string();
         Self { name: format!("{}:{}", key.id(), key_hash(value)), request }
     }

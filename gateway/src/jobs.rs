@@ -10,7 +10,7 @@ use axum::http::HeaderMap;
 use axum::http::header::{ACCEPT, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use creditfleet_core::Credits;
-use creditfleet_core::config::{FileFormat, Settings, Writing};
+use creditfleet_core::config::{FileFormat, Writing};
 use creditfleet_jobs::Download;
 use creditfleet_ledger::{EndpointSummary, JobKey};
 use creditfleet_store::job::{Job, Stage};
@@ -169,7 +169,7 @@ pub async fn job_results(
     };
     let download = Download {
         ledger: shared.ledger.clone(),
-        settings: Settings::clone(&shared.editions.current().settings),
+        config: shared.editions.current().config.clone(),
         job: found.label,
         writing,
         reader: (!caller.key.terms.is_admin).then(|| (*caller.key).clone()),

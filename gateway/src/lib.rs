@@ -38,8 +38,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
-use creditfleet_core::config::Settings;
-use creditfleet_files::setup::Source;
+use creditfleet_files::setup::Watched;
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
 use tokio::net::TcpListener;
@@ -57,9 +56,7 @@ const SETTLING: Duration = Duration::from_secs(3);
 pub struct Gateway {
     pub store: Store,
     pub ledger: Ledger,
-    pub settings: Settings,
-    /// Where `settings` came from, to pick up edits.
-    pub source: Option<Source>,
+    pub config: Watched,
 }
 
 /// What all requests share.
@@ -78,10 +75,10 @@ struct Shared {
 /// Serves until `shutdown`, through any outage of Redis or the database. Calls that have been sent by then are
 /// answered, and the others are cancelled.
 pub async fn run(listener: TcpListener, gateway: Gateway, shutdown: CancellationToken) {
-    let Gateway { store, ledger, settings, source } = gateway;
-    let grace = settings.config.timeouts.request + SETTLING;
+    let Gateway { store, ledger, config } = gateway;
+    let grace = config.current().timeouts.request + SETTLING;
     let shared = Arc::new(Shared {
-        editions: edition::Editions::new(settings),
+        editions: edition::Editions::new(config),
         keyring: keyring::Keyring::new(ledger.clone()),
         seats: Default::default(),
         room: Default::default(),
@@ -105,7 +102,6 @@ pub async fn run(listener: TcpListener, gateway: Gateway, shutdown: Cancellation
         never = shared.waiting.follow(&shared.store) => match never {},
         never = shared.recalls.work(&shared.store) => match never {},
         never = shared.keyring.follow(&shared.store) => match never {},
-        never = shared.editions.follow(source.as_ref()) => match never {},
     }
 }
 

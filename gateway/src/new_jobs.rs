@@ -9,12 +9,12 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
-use creditfleet_core::config::{Reading, Settings, Target};
+use creditfleet_core::config::{Config, Reading, Target};
 use creditfleet_core::json::one_line;
 use creditfleet_core::profile::serving::{MAX_DEPTH, depth};
 use creditfleet_core::suggest::excerpt;
 use creditfleet_core::task::parse_tags;
-use creditfleet_files::tasks::{TaskFile, write_full_task};
+use creditfleet_files::tasks::{TaskFile, write_task};
 use creditfleet_jobs::{Error, Fleet, Order, Submission, Submitted, apart};
 use creditfleet_ledger::{FleetKey, JobKey};
 
@@ -54,8 +54,8 @@ pub async fn create_job(
     let work = async move || {
         let (edition, key, _held) = (shared.editions.current(), &caller.key, held);
         let order = parse(body)?;
-        let file = within_terms(&read_tasks(&order, key, &edition.settings)?, key, &edition.settings)?;
-        let fleet = Fleet { store: &shared.store, ledger: &shared.ledger, settings: &edition.settings };
+        let file = within_terms(&read_tasks(&order, key, &edition.config)?, key, &edition.config)?;
+        let fleet = Fleet { store: &shared.store, ledger: &shared.ledger, config: &edition.config };
         let submitted = Submission {
             order: &order,
             file: &file,
@@ -96,14 +96,12 @@ fn excerpt_of(error: &serde_json::Error) -> String {
     error.to_string().chars().take(400).collect()
 }
 
-fn read_tasks(order: &Order, key: &FleetKey, settings: &Settings) -> Result<TaskFile, Refusal> {
+fn read_tasks(order: &Order, key: &FleetKey, config: &Config) -> Result<TaskFile, Refusal> {
     let mut reading =
         order.reading().and_then(|reading| reading.check().map(|()| reading)).map_err(Error::BadInput)?;
     check_size(order, &reading)?;
-    if let Some(series) = order
-        .series
-        .as_ref()
-        .filter(|name| settings.config.schedules.contains_key(*name) && !key.terms.is_admin)
+    if let Some(series) =
+        order.series.as_ref().filter(|name| config.schedules.contains_key(*name) && !key.terms.is_admin)
     {
         return Err(Code::Forbidden.because(format!("the series `{series}` belongs to a schedule")));
     }
@@ -128,7 +126,7 @@ fn read_tasks(order: &Order, key: &FleetKey, settings: &Settings) -> Result<Task
         }
         lines.extend([&one_line(task.get()), "\n"]);
     }
-    TaskFile::read_from(lines.as_bytes(), Path::new(AS_A_FILE), settings, &reading).map_err(|error| {
+    TaskFile::read_from(lines.as_bytes(), Path::new(AS_A_FILE), config, &reading).map_err(|error| {
         let said = error.to_string().replacen(&format!("{AS_A_FILE}: line "), "task ", 1);
         Code::BadRequest.because(said.replacen(AS_A_FILE, "`tasks`", 1))
     })
@@ -155,21 +153,21 @@ fn check_size(order: &Order, reading: &Reading) -> Result<(), Refusal> {
 }
 
 /// The same tasks, with the key's tags and no higher priority than the key's.
-fn within_terms(file: &TaskFile, key: &FleetKey, settings: &Settings) -> Result<TaskFile, Refusal> {
+fn within_terms(file: &TaskFile, key: &FleetKey, config: &Config) -> Result<TaskFile, Refusal> {
     let mut out = BufWriter::new(tempfile::tempfile().map_err(Error::Io)?);
-    for full in file.full_tasks().map_err(Error::from)? {
-        let mut full = full.map_err(Error::from)?;
-        if !key.terms.is_admin && full.chain.as_ref().is_some_and(|chain| chain.ticket.is_some()) {
+    for task in file.tasks() {
+        let mut task = task.map_err(Error::from)?;
+        if !key.terms.is_admin && task.chain.as_ref().is_some_and(|chain| chain.ticket.is_some()) {
             return Err(
                 Code::Forbidden.because("only an admin key may name a ticket, since it may be another's")
             );
         }
-        let asked = full.task.tags.as_deref().map(parse_tags).transpose().map_err(Error::BadInput)?;
-        full.task.tags = tags_for(key, asked.unwrap_or_default(), &settings.extras.allowances)?;
-        full.task.priority = priority_for(key, Some(full.task.priority));
-        write_full_task(&mut out, &full).map_err(Error::Io)?;
+        let asked = task.tags.as_deref().map(parse_tags).transpose().map_err(Error::BadInput)?;
+        task.tags = tags_for(key, asked.unwrap_or_default(), &config.budget.by_tag)?;
+        task.priority = priority_for(key, Some(task.priority));
+        write_task(&mut out, &task).map_err(Error::Io)?;
     }
     out.flush().and_then(|()| out.get_mut().rewind()).map_err(Error::Io)?;
-    Ok(TaskFile::read_from(out.get_ref(), Path::new(AS_A_FILE), settings, &Reading::default())
+    Ok(TaskFile::read_from(out.get_ref(), Path::new(AS_A_FILE), config, &Reading::default())
         .map_err(Error::from)?)
 }

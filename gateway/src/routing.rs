@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use creditfleet_core::config::Settings;
+use creditfleet_core::config::Config;
 use creditfleet_core::profile::parse_base_url;
 use creditfleet_core::profile::serving::Serving;
 use creditfleet_core::suggest::{excerpt, nearest};
@@ -25,17 +25,17 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn new(settings: &Settings, serving: &Serving) -> Self {
+    pub fn new(config: &Config, serving: &Serving) -> Self {
         let mut by_path = HashMap::new();
-        for (name, endpoint) in settings.catalog.iter() {
+        for (name, endpoint) in config.catalog.iter() {
             match by_path.entry(endpoint.path.trim_matches('/').to_owned()).or_insert(Route::JobsOnly) {
-                _ if endpoint.collect().is_some() => {}
+                _ if endpoint.collect.as_ref().is_some() => {}
                 Route::Endpoints(names) => names.push(name.into()),
                 route => *route = Route::Endpoints(vec![name.into()]),
             }
         }
         by_path.extend(serving.balance_path().map(|path| (path.trim_matches('/').into(), Route::Balance)));
-        let urls = [Some(&settings.base_url), settings.profile.base_url.as_ref()].into_iter().flatten();
+        let urls = [Some(&config.base_url), config.profile.base_url.as_ref()].into_iter().flatten();
         let bases =
             urls.filter_map(|url| Some(parse_base_url(url).ok()?.path().trim_matches('/').to_owned()));
         Self {

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use creditfleet_core::result::FullResult;
+use creditfleet_core::result::TaskResult;
 use creditfleet_store::Store;
 use creditfleet_store::journal::single::{read_result, task_id};
 use creditfleet_store::stream::{RawEntry, Tail};
@@ -21,7 +21,7 @@ const RETRY: Duration = Duration::from_millis(200);
 /// While nobody waits, the results of others' work are skipped this often rather than read.
 const SKIP_EVERY: Duration = Duration::from_millis(100);
 
-type Slot = watch::Sender<Option<Box<FullResult>>>;
+type Slot = watch::Sender<Option<Box<TaskResult>>>;
 
 pub struct Waiting {
     by_task: Mutex<HashMap<String, Slot>>,
@@ -35,7 +35,7 @@ pub struct Waiting {
 pub struct Waiter<'a> {
     pub id: String,
     waiting: &'a Waiting,
-    slot: Option<watch::Receiver<Option<Box<FullResult>>>>,
+    slot: Option<watch::Receiver<Option<Box<TaskResult>>>>,
 }
 
 impl Waiting {
@@ -99,7 +99,7 @@ impl Waiting {
             return false;
         };
         if let Some(mut result) = read_result(entry).filter(|result| result.job.is_empty()) {
-            result.result.payload = String::new();
+            result.payload = String::new();
             slot.send_replace(Some(result.into()));
         }
         true
@@ -107,7 +107,7 @@ impl Waiting {
 }
 
 impl Waiter<'_> {
-    pub async fn result(&mut self) -> Box<FullResult> {
+    pub async fn result(&mut self) -> Box<TaskResult> {
         if let Some(slot) = &mut self.slot
             && let Some(result) = slot.wait_for(Option::is_some).await.ok().and_then(|result| result.clone())
         {
@@ -133,7 +133,7 @@ impl Drop for Waiter<'_> {
 }
 
 /// The result that a task with no job has already. Redis is asked first, since a result leaves it only for SQL.
-pub async fn search(shared: &Shared, id: &str) -> Result<Option<Box<FullResult>>, Refusal> {
+pub async fn search(shared: &Shared, id: &str) -> Result<Option<Box<TaskResult>>, Refusal> {
     let store = shared.waiting.searching.exclusive().await?;
     if let Some(result) = store.unstored_result(id).await? {
         return Ok(Some(result.into()));

@@ -4,8 +4,8 @@ use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
 use bytes::Bytes;
-use creditfleet_core::config::{FileFormat, Settings, Writing};
-use creditfleet_core::result::FullResult;
+use creditfleet_core::config::{Config, FileFormat, Writing};
+use creditfleet_core::result::TaskResult;
 use creditfleet_files::export::ResultWriter;
 use creditfleet_ledger::{Filter, FleetKey, Ledger};
 use futures_util::Stream;
@@ -20,7 +20,7 @@ const READ_WITHIN: Duration = Duration::from_secs(30);
 
 pub struct Download {
     pub ledger: Ledger,
-    pub settings: Settings,
+    pub config: std::sync::Arc<Config>,
     /// As a filter has it.
     pub job: String,
     pub writing: Writing,
@@ -32,12 +32,12 @@ pub struct Download {
 pub async fn each_result<E: From<creditfleet_ledger::Error>>(
     ledger: &Ledger,
     filter: &Filter,
-    mut visit: impl FnMut(FullResult) -> std::result::Result<(), E>,
+    mut visit: impl FnMut(TaskResult) -> std::result::Result<(), E>,
 ) -> std::result::Result<(), E> {
     let mut next = Some(0);
     while let Some(after) = next {
         let results;
-        (results, next) = ledger.full_results(filter, after).await?;
+        (results, next) = ledger.results(filter, after).await?;
         results.into_iter().try_for_each(&mut visit)?;
     }
     Ok(())
@@ -74,25 +74,21 @@ impl Download {
     }
 
     fn write(&self, out: Chunks) -> Result<()> {
-        let mut writer = ResultWriter::with(
-            BufWriter::with_capacity(CHUNK_BYTES, out),
-            &self.writing,
-            &self.settings.catalog,
-            &self.settings.config.budget.timezone,
-        )?;
+        let mut writer =
+            ResultWriter::new(BufWriter::with_capacity(CHUNK_BYTES, out), &self.writing, &self.config)?;
         let filter =
             Filter { job: Some(self.job.clone()), bodies: self.writing.needs_bodies(), ..Filter::default() };
         let mut next = Some(0);
         while let Some(after) = next {
             let results;
             (results, next) = Handle::current().block_on(self.page(&filter, after))?;
-            results.iter().try_for_each(|result| writer.write_full(result))?;
+            results.iter().try_for_each(|result| writer.write(result))?;
         }
-        Ok(writer.finish()?)
+        Ok(writer.finish().map(drop)?)
     }
 
-    async fn page(&self, filter: &Filter, after: i64) -> Result<(Vec<FullResult>, Option<i64>)> {
-        let (mut results, next) = self.ledger.full_results(filter, after).await?;
+    async fn page(&self, filter: &Filter, after: i64) -> Result<(Vec<TaskResult>, Option<i64>)> {
+        let (mut results, next) = self.ledger.results(filter, after).await?;
         if let Some(reader) = &self.reader {
             let answers: Vec<_> =
                 results.iter().filter_map(|result| Some(result.reused.as_ref()?.seq)).collect();

@@ -7,10 +7,9 @@ use creditfleet_core::Credits;
 use creditfleet_core::admission::{Application, Due, Outlook, Pace, Ruling, Verdict};
 use creditfleet_core::allowance::{Client, Standing};
 use creditfleet_core::budget::Funds;
-use creditfleet_core::config::{Extras, Settings};
+use creditfleet_core::config::Config;
 use creditfleet_core::inbox::JobOptions;
 use creditfleet_core::plan::Plan;
-use creditfleet_core::reuse::Reuse;
 use creditfleet_core::units::show_duration;
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_ledger::Ledger;
@@ -30,7 +29,6 @@ pub struct Question<'a> {
     pub name: &'a str,
     pub file: &'a TaskFile,
     pub options: &'a JobOptions,
-    pub reuse: Option<Reuse>,
     pub funds: Funds,
     pub pace: Pace,
     /// A job that would be ended first, and so give its clients' credits back. `funds` leaves out what it has reserved.
@@ -73,20 +71,13 @@ pub async fn fresh_funds(store: &Store) -> Result<(Funds, bool)> {
 }
 
 impl Question<'_> {
-    pub async fn answer(
-        &self,
-        settings: &Settings,
-        store: &Store,
-        ledger: Option<&Ledger>,
-    ) -> Result<Estimate> {
+    pub async fn answer(&self, config: &Config, store: &Store, ledger: Option<&Ledger>) -> Result<Estimate> {
         let state = store.state().await?;
-        let leaders =
-            if state.has_leader() { Some(in_force::settings(settings, store).await?) } else { None };
-        let settings = leaders.as_ref().unwrap_or(settings);
-        let extras = &settings.extras;
-        let askers = Askers::of(settings, self.file, self.reuse, |reuse| reuse?.max_age())?;
-        let forecast = askers.forecast(settings, ledger, state.time()).await?;
-        let priced = Priced::of(settings, store, self.file, &forecast).await?;
+        let leaders = if state.has_leader() { Some(in_force::config(config, store).await?) } else { None };
+        let config = leaders.as_ref().unwrap_or(config);
+        let askers = Askers::of(config, self.file, self.options.reuse, |reuse| reuse?.max_age())?;
+        let forecast = askers.forecast(config, ledger, state.time()).await?;
+        let priced = Priced::of(config, store, self.file, &forecast).await?;
         let application = Application {
             name: self.name,
             options: self.options,
@@ -95,11 +86,11 @@ impl Question<'_> {
             pace: self.pace,
             now: state.time(),
             low_runs: store.low_runs(self.options.series.as_deref()).await?,
-            config: &settings.config,
+            config: &config,
         };
-        let mut standings = standings(settings, store, ledger, &state).await?;
+        let mut standings = standings(config, store, ledger, &state).await?;
         if let Some(job) = self.supersedes {
-            for (client, allotted) in store.allotments(job, &extras.allowances).await? {
+            for (client, allotted) in store.allotments(job, &config.budget.by_tag).await? {
                 standings.entry(client).and_modify(|standing| standing.reserved -= allotted);
             }
         }
@@ -108,16 +99,16 @@ impl Question<'_> {
             later: priced.later,
             is_boundless: priced.is_boundless,
             may_come_back: state.bounded_jobs > 0,
-            dues: Due::all(&priced.dues, &standings, &extras.allowances),
-            money: extras.money.as_ref(),
+            dues: Due::all(&priced.dues, &standings, &config.budget.by_tag),
+            money: config.money.as_ref(),
         };
         let ruling = application.rule(&outlook, Some(&priced.order)).expect("it has the order");
         let most = (!priced.is_boundless).then(|| priced.cost() + priced.later);
         let saving =
-            |tasks| format!("Reuse would answer {tasks}, and save {}.", extras.priced(forecast.saved));
+            |tasks| format!("Reuse would answer {tasks}, and save {}.", config.priced(forecast.saved));
         let mut estimate = Estimate {
             by_endpoint: shares(&priced, &ruling.decision.plan),
-            cost: cost(priced.least, most, self.options.max_credits, extras),
+            cost: cost(priced.least, most, self.options.max_credits, config),
             reuse: forecast.describe().map(saving),
             prospects: Vec::new(),
             runway: None,
@@ -126,14 +117,14 @@ impl Question<'_> {
             ruling,
         };
         if estimate.ruling.decision.verdict != Verdict::Refused {
-            estimate.prospects = self.duration(&estimate, settings, &state);
-            estimate.runway = self.runway(&estimate, &forecast, store, extras).await?;
+            estimate.prospects = self.duration(&estimate, config, &state);
+            estimate.runway = self.runway(&estimate, &forecast, store, config).await?;
         }
         Ok(estimate)
     }
 
-    fn duration(&self, estimate: &Estimate, settings: &Settings, state: &State) -> Vec<String> {
-        let batch_size = |endpoint: &str| Some(settings.catalog.get(endpoint)?.batch.as_ref()?.max_items);
+    fn duration(&self, estimate: &Estimate, config: &Config, state: &State) -> Vec<String> {
+        let batch_size = |endpoint: &str| Some(config.catalog.get(endpoint)?.batch.as_ref()?.max_items);
         let calls = |(endpoint, share): (&String, &Share)| {
             share.calls.div_ceil(batch_size(endpoint).unwrap_or(1).into())
         };
@@ -159,7 +150,7 @@ impl Question<'_> {
         estimate: &Estimate,
         forecast: &Forecast,
         store: &Store,
-        extras: &Extras,
+        config: &Config,
     ) -> Result<Option<String>> {
         let decision = &estimate.ruling.decision;
         let Some(held) = self.funds.in_account(decision.with_expiring) else { return Ok(None) };
@@ -172,7 +163,7 @@ impl Question<'_> {
         let days: String =
             days.map(|(per_day, when)| format!("; {:.1} days {when}", left.to_f64() / per_day)).collect();
         let at_least = if estimate.most == Some(estimate.least) { "" } else { "at least " };
-        Ok(Some(format!("Left afterwards: {at_least}{}{days}.", extras.priced(left))))
+        Ok(Some(format!("Left afterwards: {at_least}{}{days}.", config.priced(left))))
     }
 }
 
@@ -190,29 +181,29 @@ fn shares(priced: &Priced, plan: &Plan) -> BTreeMap<String, Share> {
     shares
 }
 
-fn cost(least: Credits, worst: Option<Credits>, cap: Option<Credits>, extras: &Extras) -> String {
+fn cost(least: Credits, worst: Option<Credits>, cap: Option<Credits>, config: &Config) -> String {
     let most = match (worst, cap) {
-        (Some(worst), _) if worst == least => return format!("Cost: {}.", extras.priced(worst)),
+        (Some(worst), _) if worst == least => return format!("Cost: {}.", config.priced(worst)),
         (Some(worst), Some(cap)) if cap < worst => {
-            format!("{}, its max_credits; without that, {}", extras.priced(cap), extras.priced(worst))
+            format!("{}, its max_credits; without that, {}", config.priced(cap), config.priced(worst))
         }
-        (Some(most), _) | (None, Some(most)) => extras.priced(most),
+        (Some(most), _) | (None, Some(most)) => config.priced(most),
         (None, None) => "what --max-credits allows".into(),
     };
-    format!("Cost: at least {}, and at most {most}.", extras.priced(least.min(cap.unwrap_or(Credits::MAX))))
+    format!("Cost: at least {}, and at most {most}.", config.priced(least.min(cap.unwrap_or(Credits::MAX))))
 }
 
 /// With no coordinator, Redis may be new and the ledger behind, so the higher spending counts.
 async fn standings(
-    settings: &Settings,
+    config: &Config,
     store: &Store,
     ledger: Option<&Ledger>,
     state: &State,
 ) -> Result<BTreeMap<Client, Standing>> {
-    let allowances = &settings.extras.allowances;
+    let allowances = &config.budget.by_tag;
     let mut standings = store.client_standings(allowances).await?;
     if let Some(ledger) = ledger.filter(|_| !state.has_leader()) {
-        let today = settings.config.budget.timezone.to_datetime(state.time()).date();
+        let today = config.budget.timezone.to_datetime(state.time()).date();
         for (client, spent) in ledger.client_standings(allowances, today).await? {
             let kept = standings.entry(client).or_default();
             kept.spent_today = kept.spent_today.max(spent.spent_today);

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use creditfleet_core::Credits;
 use creditfleet_core::admission::count_tasks;
-use creditfleet_core::config::Settings;
+use creditfleet_core::config::Config;
 use creditfleet_core::reuse::{Fingerprint, Reuse, Source, is_young};
-use creditfleet_core::task::{FullTask, Priority};
+use creditfleet_core::task::Priority;
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_ledger::Ledger;
 use jiff::Timestamp;
@@ -59,30 +59,29 @@ pub struct Askers {
 impl Askers {
     /// `max_age` gives how old a task's answer may be, from the setting that is in force for it.
     pub fn of(
-        settings: &Settings,
+        config: &Config,
         file: &TaskFile,
         job: Option<Reuse>,
         max_age: fn(Option<Reuse>) -> Option<Duration>,
     ) -> Result<Self> {
         let (mut askers, mut known) = (Self::default(), HashMap::new());
-        for (position, task) in (0..).zip(file.full_tasks()?) {
-            let FullTask { task, reuse: own, chain, .. } = task?;
+        for (position, task) in (0..).zip(file.tasks()) {
+            let task = task?;
             // It is polled for, whatever answers there are.
-            if chain.is_some_and(|chain| chain.ticket.is_some()) {
+            if task.chain.is_some_and(|chain| chain.ticket.is_some()) {
                 continue;
             }
-            let Some(max_age) = max_age(Reuse::in_force(settings, &task.endpoint, job, own)) else {
+            let Some(max_age) = max_age(config.reuse_for(&task.endpoint, job, task.reuse)) else {
                 continue;
             };
-            let price =
-                settings.catalog.find(&task.endpoint).map_err(Error::BadInput)?.price_of(&task.payload);
+            let price = config.catalog.find(&task.endpoint).map_err(Error::BadInput)?.price_of(&task.payload);
             let terms = *known.entry((price, max_age)).or_insert_with(|| {
                 askers.terms.push((price, max_age));
                 askers.terms.len() as u32 - 1
             });
             let request = Fingerprint::of(&task.endpoint, &task.payload);
             askers.sorted.reserve_exact((file.len() - u64::from(position)) as usize);
-            let circle = settings.extras.allowances.circle_of(task.tags.as_deref());
+            let circle = config.budget.by_tag.circle_of(task.tags.as_deref());
             askers.sorted.push(Asker { request, circle, priority: task.priority, position, terms });
         }
         askers.sorted.sort_unstable();
@@ -96,11 +95,11 @@ impl Askers {
     /// Without a ledger it finds only twins.
     pub async fn forecast(
         &self,
-        settings: &Settings,
+        config: &Config,
         ledger: Option<&Ledger>,
         now: Timestamp,
     ) -> Result<Forecast> {
-        let source = Source::of(&settings.base_url);
+        let source = Source::of(&config.base_url);
         if let Some(ledger) = ledger.filter(|_| self.count() > 0) {
             ledger.index_all().await?;
         }

@@ -3,7 +3,7 @@
 
 use creditfleet_core::Credits;
 use creditfleet_core::catalog::Catalog;
-use creditfleet_core::config::{CountExpiring, Settings};
+use creditfleet_core::config::{Config, CountExpiring};
 use creditfleet_core::reuse::Reuse;
 use creditfleet_store::Store;
 use creditfleet_store::leader::Leader;
@@ -23,33 +23,32 @@ struct Terms {
     reuse: Option<Reuse>,
 }
 
-pub async fn publish(leader: &Leader, settings: &Settings) -> creditfleet_store::Result<()> {
-    let (config, rule) = (&settings.config, settings.config.budget.count_expiring);
+pub async fn publish(leader: &Leader, config: &Config) -> creditfleet_store::Result<()> {
+    let rule = config.budget.count_expiring;
     let terms = Terms {
         low_water: config.budget.low_water,
         retry_reserve: config.retry.reserve,
         counts_expiring: (rule != CountExpiring::Auto).then_some(rule == CountExpiring::Always),
-        reuse: settings.extras.reuse,
+        reuse: config.reuse,
     };
-    leader.set_bookmark(CATALOG, &settings.catalog.to_yaml()).await?;
+    leader.set_bookmark(CATALOG, &config.catalog.to_yaml()).await?;
     leader.set_bookmark(TERMS, &serde_json::json!(terms).to_string()).await
 }
 
 /// `own`, with what the leader has in place of it.
-pub(crate) async fn settings(own: &Settings, store: &Store) -> Result<Settings> {
-    let mut settings = own.clone();
-    let Some(terms) = store.kept::<Option<Terms>>(TERMS).await? else { return Ok(settings) };
-    let Settings { setup, extras } = &mut settings;
-    (setup.config.budget.low_water, setup.config.retry.reserve) = (terms.low_water, terms.retry_reserve);
-    setup.config.budget.count_expiring = match terms.counts_expiring {
+pub(crate) async fn config(own: &Config, store: &Store) -> Result<Config> {
+    let mut config = own.clone();
+    let Some(terms) = store.kept::<Option<Terms>>(TERMS).await? else { return Ok(config) };
+    (config.budget.low_water, config.retry.reserve) = (terms.low_water, terms.retry_reserve);
+    config.budget.count_expiring = match terms.counts_expiring {
         None => CountExpiring::Auto,
         Some(true) => CountExpiring::Always,
         Some(false) => CountExpiring::Never,
     };
-    (extras.reuse, extras.allowances) = (terms.reuse, store.published_allowances().await?);
+    (config.reuse, config.budget.by_tag) = (terms.reuse, store.published_allowances().await?);
     if let Some(text) = store.bookmark(CATALOG).await?.filter(|text| *text != own.catalog.to_yaml()) {
-        setup.catalog =
+        config.catalog =
             Catalog::parse(&text).map_err(|_| creditfleet_store::Error::Unreadable("the catalog"))?;
     }
-    Ok(settings)
+    Ok(config)
 }

@@ -1,4 +1,4 @@
-//! What the command line, the gateway and the dashboard all do with jobs. It is internal to creditfleet.
+//! What the command line, the gateway and the dashboard all do with jobs.
 //!
 //! | Module | Job |
 //! | --- | --- |
@@ -7,11 +7,10 @@
 //! | `priced` | its tasks by price |
 //! | [`in_force`] | the settings by which the leader admits it |
 //! | `estimate` | what it would cost, and what its verdict would be |
-//! | `submit` | sending it for a request over HTTP |
+//! | `send` | naming it and sending it |
+//! | `submit` | a request over HTTP, which is priced before it is sent |
 //! | [`replay`] | a further round for its tasks that have no data |
 //! | `download` | its results as a stream |
-
-#![doc(hidden)]
 
 mod download;
 mod estimate;
@@ -20,9 +19,10 @@ pub mod in_force;
 mod order;
 mod priced;
 pub mod replay;
+mod send;
 mod submit;
 
-use creditfleet_core::config::Settings;
+use creditfleet_core::config::Config;
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
 use tokio::runtime::Handle;
@@ -32,7 +32,8 @@ pub use download::{Download, each_result};
 pub use estimate::{Estimate, Question, Share, fresh_funds};
 pub use forecast::{Askers, Forecast};
 pub use order::Order;
-pub use submit::{Submission, Submitted, check_job_name, free_name};
+pub use send::{Sending, Sent, check_job_name, free_name, pass_inbox};
+pub use submit::{Submission, Submitted};
 
 /// How many requests a process may be working on with [`apart`].
 const MOST_AT_ONCE: usize = 16;
@@ -66,7 +67,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Fleet<'a> {
     pub store: &'a Store,
     pub ledger: &'a Ledger,
-    pub settings: &'a Settings,
+    pub config: &'a Config,
 }
 
 /// Starts a request's work on a thread of its own. There, reading a large file holds up no other request, and the

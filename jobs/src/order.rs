@@ -39,7 +39,7 @@ pub struct Order {
     max_credits: Option<Credits>,
     /// How old an answer may be that is taken in place of a call, such as `6h`.
     #[schema(value_type = Option<String>)]
-    pub reuse: Option<Reuse>,
+    reuse: Option<Reuse>,
     /// For the tasks that name none.
     endpoint: Option<String>,
     /// The most pages to buy for each task.
@@ -95,6 +95,6 @@ impl Order {
             return Err(format!("the deadline {passed:.0} has already passed"));
         }
         let (policy, series) = (self.policy.unwrap_or_default(), self.series.clone());
-        Ok(JobOptions { policy, series, deadline, max_credits: self.max_credits })
+        Ok(JobOptions { policy, series, deadline, max_credits: self.max_credits, reuse: self.reuse })
     }
 }

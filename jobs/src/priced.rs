@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use creditfleet_core::Credits;
 use creditfleet_core::allowance::Client;
-use creditfleet_core::config::Settings;
+use creditfleet_core::config::Config;
 use creditfleet_core::plan::Lane;
 use creditfleet_core::quote::Quote;
-use creditfleet_core::task::FullTask;
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_store::Store;
 
@@ -32,18 +31,13 @@ pub struct Priced {
 }
 
 impl Priced {
-    pub async fn of(
-        settings: &Settings,
-        store: &Store,
-        file: &TaskFile,
-        forecast: &Forecast,
-    ) -> Result<Self> {
+    pub async fn of(config: &Config, store: &Store, file: &TaskFile, forecast: &Forecast) -> Result<Self> {
         let learned: HashMap<_, _> =
             store.learned_prices().await?.into_iter().map(|price| (price.class, price.learned)).collect();
         let (mut priced, mut known) = (Self::default(), HashMap::new());
-        for (position, full) in file.full_tasks()?.enumerate() {
-            let (FullTask { task, chain, .. }, need) = (full?, forecast.need(position));
-            let quote = Quote::of(&settings.catalog, &task.endpoint, &task.payload, chain.as_ref())
+        for (position, task) in file.tasks().enumerate() {
+            let (task, need) = (task?, forecast.need(position));
+            let quote = Quote::of(&config.catalog, &task.endpoint, &task.payload, task.chain.as_ref())
                 .map_err(Error::BadInput)?;
             let in_force = learned.get(&quote.class).map_or(quote.price, |&learned| learned.max(quote.price));
             let price = if need == Need::Nothing { Credits::ZERO } else { in_force };
@@ -59,7 +53,7 @@ impl Priced {
             priced.is_boundless |= quote.later.is_none();
             priced.least += if quote.units > 0 || need != Need::Call { Credits::ZERO } else { price };
             priced.later += quote.later.unwrap_or_default();
-            for client in settings.extras.allowances.clients_of(task.tags.as_deref()) {
+            for client in config.budget.by_tag.clients_of(task.tags.as_deref()) {
                 let due = priced.dues.entry(client).or_default();
                 *due = (*due + price + quote.later.unwrap_or(Credits::MAX)).min(Credits::MAX);
             }

@@ -4,29 +4,27 @@ use std::io::{BufWriter, Write};
 
 use creditfleet_core::inbox::{JobOptions, replay_name};
 use creditfleet_core::record::JobRecord;
-use creditfleet_core::result::{FullResult, Status};
+use creditfleet_core::result::{Status, TaskResult};
 use creditfleet_core::row::Row;
-use creditfleet_core::task::FullTask;
-use creditfleet_files::tasks::{TaskFile, write_full_task};
+use creditfleet_core::task::Task;
+use creditfleet_files::tasks::{TaskFile, write_task};
 use creditfleet_ledger::{Filter, JobKey};
 use creditfleet_store::job::Stage;
-use creditfleet_store::producer::Producer;
 use tempfile::NamedTempFile;
 
-use crate::submit::{NO_LEADER, send};
-use crate::{Error, Fleet, Result, each_result};
+use crate::submit::NO_LEADER;
+use crate::{Error, Fleet, Result, Sending, each_result};
 
 pub const WITHOUT_DATA: [Status; 2] = [Status::Failed, Status::Skipped];
 
 /// The job's own policy, series, cap and reuse.
-pub async fn terms(Fleet { store, ledger, .. }: Fleet<'_>, original: &JobKey) -> Result<JobRecord> {
+pub async fn terms(Fleet { store, ledger, .. }: Fleet<'_>, original: &JobKey) -> Result<JobOptions> {
     Ok(match (ledger.job_record(original).await?, store.job(&original.name).await?) {
-        (Some(record), _) => record,
-        (None, job) if job.id == original.id => {
-            let JobOptions { policy, series, max_credits, .. } = job.options();
-            JobRecord { policy, series, max_credits, ..JobRecord::default() }
+        (Some(JobRecord { policy, series, max_credits, reuse, .. }), _) => {
+            JobOptions { policy, series, max_credits, reuse, deadline: None }
         }
-        (None, _) => JobRecord::default(),
+        (None, job) if job.id == original.id => JobOptions { deadline: None, ..job.options() },
+        (None, _) => JobOptions::default(),
     })
 }
 
@@ -55,18 +53,18 @@ pub async fn gather(fleet: Fleet<'_>, job: &str, statuses: &[Status]) -> Result<
     let (spool, mut is_empty) = (NamedTempFile::with_suffix(".jsonl")?, true);
     let mut out = BufWriter::new(spool.as_file());
     let filter = Filter { job: Some(job.into()), statuses: statuses.into(), ..Filter::default() };
-    let write = |result: FullResult| -> Result<()> {
+    let write = |result: TaskResult| -> Result<()> {
         let of = if job.is_empty() { "(no job)" } else { job };
-        let known = fleet.settings.catalog.find(&result.endpoint);
+        let known = fleet.config.catalog.find(&result.endpoint);
         known.map_err(|cause| Error::BadInput(format!("task {} of {of}: {cause}", result.id)))?;
         is_empty = false;
         // It takes its earlier result's place, for which the ledger has the kept cells.
         let row = Row { order: result.row.order.clone(), kept: None };
-        Ok(write_full_task(&mut out, &FullTask { row, ..result.into_task() })?)
+        Ok(write_task(&mut out, &Task { row, ..result.into_task() })?)
     };
     each_result(fleet.ledger, &filter, write).await?;
     out.flush()?;
-    Ok((!is_empty).then(|| TaskFile::open(spool.path(), fleet.settings, None)).transpose()?)
+    Ok((!is_empty).then(|| TaskFile::read(spool.path(), fleet.config, &Default::default())).transpose()?)
 }
 
 /// Starts a round on the job's own terms. Returns what became of it, in words.
@@ -91,8 +89,7 @@ pub async fn start(fleet: Fleet<'_>, job: &str) -> Result<String> {
     let Some(file) = gather(fleet, job, &WITHOUT_DATA).await? else {
         return Ok("It has no failed or skipped task to replay.".into());
     };
-    let JobRecord { policy, series, max_credits, reuse, .. } = terms(fleet, &original).await?;
-    let producer = Producer::new(store, &name).replaying(original.id).reusing(reuse);
-    let options = JobOptions { policy, series, max_credits, deadline: None };
-    Ok(send(store, producer, &name, &file, &options).await?.verdict_text)
+    let (options, mark) = (&terms(fleet, &original).await?, &file.digest());
+    let sending = Sending { name: &name, file: &file, options, mark, replays: Some(original.id) };
+    Ok(sending.see_decided(store).await?.verdict_text)
 }

@@ -1,24 +1,14 @@
 //! Sending a job for a request over HTTP. A job that would be refused is not sent, so its name stays free.
 
-use std::time::Duration;
-
 use creditfleet_core::Credits;
 use creditfleet_core::admission::Verdict;
-use creditfleet_core::inbox::{JobOptions, replayed_job};
-use creditfleet_core::task::{check_name, timed_name};
 use creditfleet_files::tasks::TaskFile;
-use creditfleet_store::Store;
-use creditfleet_store::job::{Job, Stage};
-use creditfleet_store::producer::Producer;
-use creditfleet_store::stream::position;
+use creditfleet_store::job::Stage;
 use serde::Serialize;
-use tokio::time::{Instant, sleep};
 use utoipa::ToSchema;
 
-use crate::{Error, Estimate, Fleet, Order, Question, Result, fresh_funds};
+use crate::{Error, Estimate, Fleet, Order, Question, Result, Sending, free_name, fresh_funds};
 
-const VERDICT_WAIT: Duration = Duration::from_secs(60);
-const VERDICT_POLL: Duration = Duration::from_millis(15);
 pub(crate) const NO_LEADER: Error = Error::Unready("no coordinator is running, so nothing was sent");
 
 #[derive(Clone, Copy)]
@@ -53,30 +43,9 @@ pub struct Submitted {
     pub started: bool,
 }
 
-pub fn check_job_name(name: &str) -> std::result::Result<(), String> {
-    check_name("job", name)?;
-    match replayed_job(name) {
-        Some(_) => Err("names that end in ~replay-N are kept for `creditfleet replay`".into()),
-        None => Ok(()),
-    }
-}
-
-/// Takes a name that nobody else has, made of `stem` and the time.
-pub async fn free_name(store: &Store, stem: &str, mark: &str) -> creditfleet_store::Result<String> {
-    let timed = timed_name(stem, store.state().await?.time());
-    let mut name = timed.clone();
-    for number in 2.. {
-        if store.job(&name).await?.state == Stage::Unknown && store.claim_job(&name, mark).await?.is_none() {
-            break;
-        }
-        name = format!("{timed}-{number}");
-    }
-    Ok(name)
-}
-
 impl Submission<'_> {
     pub async fn make(&self, fleet: Fleet<'_>) -> Result<Submitted> {
-        let (Self { order, file, .. }, Fleet { store, ledger, settings }) = (*self, fleet);
+        let (Self { order, file, .. }, Fleet { store, ledger, config }) = (*self, fleet);
         let state = store.state().await?;
         let options = &order.options(state.time()).map_err(Error::BadInput)?;
         let name = order.job.as_deref().unwrap_or(self.stem);
@@ -91,15 +60,14 @@ impl Submission<'_> {
             name,
             file,
             options,
-            reuse: order.reuse,
             funds: state.funds(),
             pace: state.pace(),
             supersedes: None,
         };
-        let mut estimate = question.answer(settings, store, Some(ledger)).await?;
+        let mut estimate = question.answer(config, store, Some(ledger)).await?;
         if estimate.ruling.decision.verdict != Verdict::Admitted && !state.balance_is_fresh() {
             (question.funds, _) = fresh_funds(store).await?;
-            estimate = question.answer(settings, store, Some(ledger)).await?;
+            estimate = question.answer(config, store, Some(ledger)).await?;
         }
         if estimate.ruling.is_malformed {
             return Err(Error::BadInput(without_flags(&estimate.ruling.decision.text)));
@@ -116,7 +84,8 @@ impl Submission<'_> {
             Some(name) => name.clone(),
             None => free_name(store, self.stem, self.mark).await?,
         };
-        let job = send(store, Producer::new(store, &name).reusing(order.reuse), &name, file, options).await?;
+        let job =
+            Sending { name: &name, file, options, mark: self.mark, replays: None }.see_decided(store).await?;
         let (verdict, message) = match (job.state, job.verdict.as_str()) {
             (Stage::Refused, _) => ("refused", job.verdict_text),
             (_, "admitted") => ("admitted", job.verdict_text),
@@ -158,31 +127,4 @@ impl Submission<'_> {
 /// Advice names the flags of `submit`, which here are options.
 fn without_flags(text: &str) -> String {
     text.replace("--max-credits", "max_credits").replace("--policy degrade", "the policy `degrade`")
-}
-
-/// Sends the tasks, unless the job has them, and starts it. Returns it once it has its verdict, or after a minute.
-pub(crate) async fn send(
-    store: &Store,
-    mut producer: Producer,
-    name: &str,
-    file: &TaskFile,
-    options: &JobOptions,
-) -> Result<Job> {
-    let before = store.job(name).await?;
-    if before.state != Stage::Refused {
-        for task in file.full_tasks()? {
-            producer.add_full(&task?).await?;
-        }
-    }
-    let total = if before.state == Stage::Refused { before.total } else { file.len() };
-    let (entry, give_up) = (producer.start(total, options).await?, Instant::now() + VERDICT_WAIT);
-    loop {
-        let job = store.job(name).await?;
-        if position(&job.decided_entry) >= position(&entry) && job.state != Stage::Starting
-            || Instant::now() >= give_up
-        {
-            return Ok(job);
-        }
-        sleep(VERDICT_POLL).await;
-    }
 }

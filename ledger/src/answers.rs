@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 use creditfleet_core::Credits;
-use creditfleet_core::result::FullResult;
+use creditfleet_core::result::TaskResult;
 use creditfleet_core::reuse::{Fingerprint, Source};
 use jiff::Timestamp;
 
@@ -86,7 +86,7 @@ impl Rows {
 pub async fn index(
     session: &Session,
     seqs: std::ops::Range<i64>,
-    results: &[FullResult],
+    results: &[TaskResult],
 ) -> Result<(), Error> {
     let mut rows = Rows::default();
     for (seq, result) in seqs.clone().zip(results) {
@@ -101,7 +101,6 @@ fn list(numbers: impl Iterator<Item = i64>) -> String {
     serde_json::Value::from_iter(numbers).to_string()
 }
 
-#[doc(hidden)]
 impl Ledger {
     /// Takes some more results into the index. Returns whether it was up to date already.
     pub async fn index_some(&self) -> Result<bool, Error> {

@@ -1,7 +1,7 @@
 //! Storing a batch exactly once.
 
-use creditfleet_core::record::{Attempt, Event, FullAttempt, JobRecord, Window};
-use creditfleet_core::result::{FullResult, TaskResult};
+use creditfleet_core::record::{Attempt, Event, JobRecord, Window};
+use creditfleet_core::result::TaskResult;
 
 use crate::schema::Identity;
 use crate::sql::{Row, Session, Table, key, values};
@@ -44,19 +44,6 @@ pub struct Batch {
     pub results: Vec<TaskResult>,
     pub windows: Vec<Window>,
     pub events: Vec<Event>,
-}
-
-/// A batch with all that the ledger keeps of it.
-#[doc(hidden)]
-#[derive(Clone, Debug, Default)]
-pub struct FullBatch {
-    pub epoch: String,
-    pub from: Cursor,
-    pub to: Cursor,
-    pub attempts: Vec<FullAttempt>,
-    pub results: Vec<FullResult>,
-    pub windows: Vec<Window>,
-    pub events: Vec<Event>,
     pub jobs: Vec<JobRecord>,
     /// Whether to take its answers into their index at once.
     pub is_indexed: bool,
@@ -72,25 +59,7 @@ impl Ledger {
     /// `batch.from` it writes nothing and returns false. After an error the batch may have been stored:
     /// the cursor tells.
     pub async fn append(&self, batch: Batch) -> Result<bool, Error> {
-        let Batch { epoch, from, to, attempts, results, windows, events } = batch;
-        let attempts = attempts.into_iter().map(FullAttempt::from).collect();
-        let results = results.into_iter().map(FullResult::from).collect();
-        self.append_full(FullBatch {
-            epoch,
-            from,
-            to,
-            attempts,
-            results,
-            windows,
-            events,
-            ..FullBatch::default()
-        })
-        .await
-    }
-
-    #[doc(hidden)]
-    pub async fn append_full(&self, batch: FullBatch) -> Result<bool, Error> {
-        let FullBatch { epoch, from, to, attempts, results, windows, events, jobs, is_indexed } = batch;
+        let Batch { epoch, from, to, attempts, results, windows, events, jobs, is_indexed } = batch;
         let transaction = self.pool.begin().await?;
         let session = &transaction.session;
         let rows = attempts.len().max(results.len()).max(windows.len()).max(events.len());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use creditfleet_core::Credits;
-use creditfleet_core::record::FullAttempt;
+use creditfleet_core::record::Attempt;
 use jiff::civil::Date;
 
 use crate::jobs::JobKey;
@@ -122,20 +122,20 @@ impl Totals {
     }
 }
 
-pub async fn store(session: &Session, first_seq: i64, attempts: Vec<FullAttempt>) -> Result<(), Error> {
-    fn group(FullAttempt { attempt, job_id }: &FullAttempt) -> (&str, u64, Date, &str) {
-        (&attempt.job, *job_id, attempt.day, &attempt.endpoint)
+pub async fn store(session: &Session, first_seq: i64, attempts: Vec<Attempt>) -> Result<(), Error> {
+    fn group(attempt: &Attempt) -> (&str, u64, Date, &str) {
+        (&attempt.job, attempt.job_id, attempt.day, &attempt.endpoint)
     }
     let mut totals = Totals::default();
     for run in attempts.chunk_by(|a, b| group(a) == group(b)) {
         let (job, job_id, day, endpoint) = group(&run[0]);
         for row in totals.rows(JobKey::new(job, job_id), day, endpoint) {
-            for FullAttempt { attempt, .. } in run {
+            for attempt in run {
                 row.count(1, attempt.charged, attempt.price, attempt.outcome == SUCCESS);
             }
         }
     }
-    let any_late = attempts.iter().any(|full| full.attempt.late);
+    let any_late = attempts.iter().any(|attempt| attempt.late);
     let cells = (first_seq..).zip(attempts).flat_map(|(seq, attempt)| cells(seq, attempt)).collect();
     session.insert(&REQUEST_LOG, cells).await?;
 
@@ -150,7 +150,7 @@ pub async fn store(session: &Session, first_seq: i64, attempts: Vec<FullAttempt>
     totals.store(session).await
 }
 
-fn cells(seq: i64, FullAttempt { attempt, job_id }: FullAttempt) -> [Value; 17] {
+fn cells(seq: i64, attempt: Attempt) -> [Value; 17] {
     values![
         seq,
         key(attempt.call),
@@ -168,6 +168,6 @@ fn cells(seq: i64, FullAttempt { attempt, job_id }: FullAttempt) -> [Value; 17] 
         attempt.day,
         attempt.latency_ms,
         attempt.late,
-        job_id,
+        attempt.job_id,
     ]
 }

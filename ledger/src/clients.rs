@@ -9,7 +9,6 @@ use crate::{By, Error, Ledger};
 
 impl Ledger {
     /// The clients that have spent in the month of `today`, with unknown charges at their price and nothing reserved.
-    #[doc(hidden)]
     pub async fn client_standings(
         &self,
         allowances: &Allowances,
@@ -18,7 +17,7 @@ impl Ledger {
         let mut all = BTreeMap::new();
         for tag in allowances.0.keys() {
             for (from, is_today) in [(today.first_of_month(), false), (today, true)] {
-                let rows = self.report(&By::Tag(tag.clone()), Some(from), Some(today)).await?;
+                let rows = self.spending(&By::Tag(tag.clone()), Some(from), Some(today)).await?;
                 for row in rows.into_iter().filter(|row| !row.key.trim().is_empty()) {
                     let standing =
                         all.entry(Client { tag: tag.clone(), value: fold(&row.key) }).or_insert_with_key(

@@ -48,7 +48,6 @@ impl FleetKey {
     }
 }
 
-#[doc(hidden)]
 impl Ledger {
     /// Returns the new key, or `None` if a key in force has that name.
     pub async fn create_key(&self, terms: &KeyTerms) -> Result<Option<String>, Error> {

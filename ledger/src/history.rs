@@ -1,7 +1,7 @@
 //! Reconciliation windows and events.
 
 use creditfleet_core::Credits;
-use creditfleet_core::record::{Event, Figures, FullAttempt, Window};
+use creditfleet_core::record::{Attempt, Event, Figures, Window};
 
 use crate::sql::{Row, Session, Table, values};
 use crate::{Error, Ledger};
@@ -17,9 +17,9 @@ const EVENTS: Table = Table { name: "events", columns: "seq, at_ms, kind, job, t
 
 /// Pairs each window with the unknown charges of its batch that came after it. A batch does not keep
 /// the order between the two, so this goes by the clock.
-pub fn place(windows: Vec<Window>, attempts: &[FullAttempt]) -> Vec<(Window, Credits)> {
+pub fn place(windows: Vec<Window>, attempts: &[Attempt]) -> Vec<(Window, Credits)> {
     let place = |window: Window| {
-        let later = attempts.iter().map(|full| &full.attempt).filter(|attempt| {
+        let later = attempts.iter().filter(|attempt| {
             let ended_ms = attempt.sent_at.as_millisecond() + i64::from(attempt.latency_ms);
             attempt.charged.is_none() && ended_ms > window.closed_at.as_millisecond()
         });

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use crate::sql::{Row, key, values};
 use crate::{Error, FleetKey, JobKey, Ledger};
 
-#[doc(hidden)]
 impl Ledger {
     pub async fn note_owner(&self, job: &JobKey, owner: &FleetKey) -> Result<(), Error> {
         let sql =

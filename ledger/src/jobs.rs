@@ -48,7 +48,6 @@ pub async fn store(session: &Session, jobs: Vec<JobRecord>) -> Result<(), Error>
 
 impl Ledger {
     /// The job that `label` means, whether or not the ledger has anything of it.
-    #[doc(hidden)]
     pub async fn find_job(&self, label: &str) -> Result<JobKey, Error> {
         // A ledger that was adopted in the middle of a job has its results, and no record of it.
         let sql = "SELECT MAX(id) FROM (SELECT MAX(id) AS id FROM jobs WHERE name = $1
@@ -60,7 +59,6 @@ impl Ledger {
     }
 
     /// Each job that has a series, with that series, from the earliest.
-    #[doc(hidden)]
     pub async fn runs(&self) -> Result<Vec<(String, JobKey)>, Error> {
         let sql = "SELECT series, name, id FROM jobs WHERE series IS NOT NULL ORDER BY id, name";
         self.pool
@@ -71,7 +69,6 @@ impl Ledger {
     }
 
     /// `None` for a job that finished under format 1.
-    #[doc(hidden)]
     pub async fn job_record(&self, job: &JobKey) -> Result<Option<JobRecord>, Error> {
         let sql = "SELECT policy, series, max_credits_micros, reuse FROM jobs WHERE name = $1 AND id = $2";
         let read = |mut row: Row| {

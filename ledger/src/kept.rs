@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use creditfleet_core::result::FullResult;
+use creditfleet_core::result::TaskResult;
 
 use crate::sql::{Session, Table, key, values};
 use crate::{Error, JobKey, Ledger};
@@ -22,10 +22,10 @@ pub const OF_RESULT: &str = "FROM kept_cells AS kept
     WHERE kept.job = results.job AND kept.job_id = results.job_id AND kept.task_order = results.task_order";
 
 /// Takes the cells out of the results that have them.
-pub async fn store(session: &Session, results: &mut [FullResult]) -> Result<(), Error> {
-    let row = |full: &mut FullResult| {
-        let (cells, order) = (full.row.kept.take()?, full.row.order.as_ref()?);
-        Some(values![key(&full.job), full.job_id, order.task, cells])
+pub async fn store(session: &Session, results: &mut [TaskResult]) -> Result<(), Error> {
+    let row = |result: &mut TaskResult| {
+        let (cells, order) = (result.row.kept.take()?, result.row.order.as_ref()?);
+        Some(values![key(&result.job), result.job_id, order.task, cells])
     };
     session.insert(&FIRST, results.iter_mut().filter_map(row).flatten().collect()).await
 }

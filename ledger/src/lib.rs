@@ -43,22 +43,15 @@ mod tasks;
 
 use std::sync::Arc;
 
-#[doc(hidden)]
 pub use answers::{Forgetting, Found, StoredAnswer};
-#[doc(hidden)]
-pub use append::FullBatch;
 pub use append::{Batch, Cursor};
 pub use counts::{EndpointSummary, Reason};
 pub use error::Error;
-#[doc(hidden)]
 pub use fleet_keys::{FleetKey, KeyTerms};
-#[doc(hidden)]
 pub use jobs::JobKey;
-pub use pages::{Filter, Page};
+pub use pages::Filter;
 pub use report::{By, ReportRow};
-#[doc(hidden)]
-pub use savings::{FullReportRow, Period};
-#[doc(hidden)]
+pub use savings::Period;
 pub use tasks::{ListedTask, LoggedAttempt};
 
 /// A handle on the database. Clones share a few connections, which are made again when they break.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use creditfleet_core::allowance::{Allowances, fold};
-use creditfleet_core::result::{FullResult, Lineage, Reused, Status, TaskResult};
+use creditfleet_core::result::{Lineage, Reused, Status, TaskResult};
 use creditfleet_core::task::parse_tags;
 
 use crate::jobs::JobKey;
@@ -49,27 +49,13 @@ pub struct Selection {
     bodies: bool,
 }
 
-#[derive(Debug)]
-pub struct Page {
-    pub results: Vec<TaskResult>,
-    /// The `after` of the next page, unless this is the last.
-    pub next: Option<i64>,
-}
-
 impl Ledger {
-    /// A page of current results. The first page is `after` 0.
-    pub async fn results(&self, filter: &Filter, after: i64) -> Result<Page, Error> {
-        let (results, next) = self.full_results(filter, after).await?;
-        Ok(Page { results: results.into_iter().map(|full| full.result).collect(), next })
-    }
-
-    /// As [`Ledger::results`]: the page, and the `after` of the next.
-    #[doc(hidden)]
-    pub async fn full_results(
+    /// A page of current results, and the `after` of the next. The first page is `after` 0.
+    pub async fn results(
         &self,
         filter: &Filter,
         after: i64,
-    ) -> Result<(Vec<FullResult>, Option<i64>), Error> {
+    ) -> Result<(Vec<TaskResult>, Option<i64>), Error> {
         let job = match &filter.job {
             Some(label) => Some(self.find_job(label).await?),
             None => None,
@@ -78,7 +64,6 @@ impl Ledger {
     }
 
     /// The results of `job`, whichever the filter names. A tag that has allowances is compared as they compare it.
-    #[doc(hidden)]
     pub async fn select(
         &self,
         filter: &Filter,
@@ -103,7 +88,6 @@ impl Ledger {
     }
 
     /// Names and values of the tags that results have, for offering one that was meant.
-    #[doc(hidden)]
     pub async fn tags_seen(&self, job: Option<JobKey>) -> Result<BTreeSet<(String, String)>, Error> {
         let (matches, parameters) = self.condition(&Selection { job, ..Selection::default() });
         let sql = format!(
@@ -114,12 +98,11 @@ impl Ledger {
     }
 
     /// A page of the selection, and the `after` of the next.
-    #[doc(hidden)]
     pub async fn page(
         &self,
         selection: &Selection,
         after: i64,
-    ) -> Result<(Vec<FullResult>, Option<i64>), Error> {
+    ) -> Result<(Vec<TaskResult>, Option<i64>), Error> {
         let sizes = self.sizes(selection, after).await?;
         let count = fitting(sizes.iter().take(PAGE_ROWS).map(|&(_, size)| size), PAGE_BYTES);
         let seqs: Vec<i64> = sizes[..count].iter().map(|&(seq, _)| seq).collect();
@@ -221,8 +204,8 @@ fn places(values: impl IntoIterator<Item = Value>, parameters: &mut Vec<Value>) 
     (first..=parameters.len()).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ")
 }
 
-fn read(mut row: Row) -> Result<(i64, FullResult), Error> {
-    let mut full = FullResult::from(TaskResult {
+fn read(mut row: Row) -> Result<(i64, TaskResult), Error> {
+    let mut result = TaskResult {
         id: row.take()?,
         job: row.take()?,
         endpoint: row.take()?,
@@ -241,9 +224,10 @@ fn read(mut row: Row) -> Result<(i64, FullResult), Error> {
         tags: row.take()?,
         replay: row.take()?,
         body: row.take()?,
-    });
+        ..TaskResult::default()
+    };
     row.take::<Option<i64>>()?;
-    full.lineage = Lineage {
+    result.lineage = Lineage {
         parent: row.take()?,
         page: row.take()?,
         items_before: row.take()?,
@@ -254,13 +238,13 @@ fn read(mut row: Row) -> Result<(i64, FullResult), Error> {
         ticket: row.take()?,
         chain: row.take()?,
     };
-    full.content_type = row.take()?;
+    result.content_type = row.take()?;
     let (task, branch, seq): (i64, String, i64) = (row.take()?, row.take()?, row.take()?);
-    full.row.order = (task > 0).then(|| format!("{task}{branch}").parse().ok()).flatten();
-    full.row.kept = row.take()?;
-    (full.job_id, full.reuse) = (row.take()?, row.take()?);
+    result.row.order = (task > 0).then(|| format!("{task}{branch}").parse().ok()).flatten();
+    result.row.kept = row.take()?;
+    (result.job_id, result.reuse) = (row.take()?, row.take()?);
     if let Some(seq) = row.take()? {
-        full.reused = Some(Reused { seq, from: row.take()?, fetched_at: row.take()?, saved: row.take()? });
+        result.reused = Some(Reused { seq, from: row.take()?, fetched_at: row.take()?, saved: row.take()? });
     }
-    Ok((seq, full))
+    Ok((seq, result))
 }

@@ -26,13 +26,15 @@ pub struct ReportRow {
     pub unknown_calls: u64,
     /// At catalog price.
     pub unknown: Credits,
+    /// What the answers that its tasks reused had cost. Only [`Ledger::report`] works it out.
+    pub saved: Credits,
     /// There are successes with a reported charge, and each was under its price.
     pub always_below_catalog: bool,
 }
 
 impl Ledger {
     /// The attempts sent on the days `from` to `to`, both included, in the order of the key.
-    pub async fn report(
+    pub async fn spending(
         &self,
         by: &By,
         from: Option<Date>,
@@ -84,6 +86,7 @@ fn read(mut row: Row) -> Result<ReportRow, Error> {
         confirmed: row.take()?,
         unknown_calls: row.take()?,
         unknown: row.take()?,
+        saved: Credits::ZERO,
         always_below_catalog: matches!((row.take::<u64>()?, row.take::<u64>()?), (1.., 0)),
     })
 }

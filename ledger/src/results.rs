@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use creditfleet_core::result::{FullResult, Lineage, Status};
+use creditfleet_core::result::{Lineage, Status, TaskResult};
 
 use crate::jobs::JobKey;
 use crate::sql::{Session, Table, Value, key, values};
@@ -52,7 +52,7 @@ struct Count {
     detail: Option<String>,
 }
 
-pub async fn store(session: &Session, first_seq: i64, mut results: Vec<FullResult>) -> Result<(), Error> {
+pub async fn store(session: &Session, first_seq: i64, mut results: Vec<TaskResult>) -> Result<(), Error> {
     kept::store(session, &mut results).await?;
     let mut counts: BTreeMap<_, Count> = BTreeMap::new();
     for run in results.chunk_by(|a, b| group(a) == group(b)) {
@@ -66,7 +66,7 @@ pub async fn store(session: &Session, first_seq: i64, mut results: Vec<FullResul
     let (mut rows, mut bodies, mut details) =
         (Vec::with_capacity(results.len() * WIDTH), Vec::new(), Vec::new());
     for (seq, mut result) in (first_seq..).zip(results) {
-        if let Some(body) = result.result.body.take() {
+        if let Some(body) = result.body.take() {
             bodies.extend(values![seq, result.finished_at, body]);
         }
         if result.lineage != Lineage::default() || result.content_type.is_some() {
@@ -110,7 +110,7 @@ pub async fn store(session: &Session, first_seq: i64, mut results: Vec<FullResul
 /// What results are counted by: the job's name and id, the endpoint, the status and the reason.
 type Group<'a> = (&'a str, u64, &'a str, Status, Option<&'a str>);
 
-fn group(result: &FullResult) -> Group<'_> {
+fn group(result: &TaskResult) -> Group<'_> {
     (&result.job, result.job_id, &result.endpoint, result.status, result.reason.as_deref())
 }
 
@@ -120,10 +120,8 @@ fn stored((job, job_id, endpoint, status, reason): Group) -> (JobKey, String, St
 
 const WIDTH: usize = 28;
 
-fn cells(
-    seq: i64,
-    FullResult { result, job_id, reuse, source, reused, row, .. }: FullResult,
-) -> [Value; WIDTH] {
+fn cells(seq: i64, result: TaskResult) -> [Value; WIDTH] {
+    let TaskResult { job_id, reuse, source, reused, row, .. } = result;
     let tags = tags::queryable(result.tags.as_deref());
     let as_written = result.tags.filter(|written| Some(written) != tags.as_ref());
     values![

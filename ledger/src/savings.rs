@@ -23,13 +23,6 @@ pub struct Period {
     pub zone: TimeZone,
 }
 
-/// A row of a report, with what the answers that its tasks reused had cost.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct FullReportRow {
-    pub row: ReportRow,
-    pub saved: Credits,
-}
-
 impl Period {
     fn bounds(&self) -> [Value; 2] {
         let start = |day: Option<Date>| self.zone.to_timestamp(day?.into()).ok();
@@ -40,34 +33,24 @@ impl Period {
 
 const IN_PERIOD: &str = "finished_at_ms >= $1 AND finished_at_ms < $2";
 
-#[doc(hidden)]
 impl Ledger {
-    /// [`Ledger::report`], with what was saved. With `split`, each call's cost is shared evenly among the tasks
+    /// What was spent, and what was saved. With `split`, each call's cost is shared evenly among the tasks
     /// that used it in the period. That moves nothing between endpoints or days.
-    pub async fn full_report(
-        &self,
-        by: &By,
-        period: &Period,
-        split: bool,
-    ) -> Result<Vec<FullReportRow>, Error> {
-        let spent = self.report(by, period.from, period.to).await?.into_iter();
-        let mut rows: BTreeMap<_, _> =
-            spent.map(|row| (row.key.clone(), FullReportRow { row, saved: Credits::ZERO })).collect();
+    pub async fn report(&self, by: &By, period: &Period, split: bool) -> Result<Vec<ReportRow>, Error> {
+        let spent = self.spending(by, period.from, period.to).await?.into_iter();
+        let mut rows: BTreeMap<_, _> = spent.map(|row| (row.key.clone(), row)).collect();
         for (key, saved) in self.savings(by, period).await? {
             rows.entry(key).or_default().saved += saved;
         }
         if split && matches!(by, By::Job | By::Tag(_)) {
             for (payer, user, confirmed, unknown) in self.shares(by, period).await? {
-                let paid = &mut rows.entry(payer).or_default().row;
+                let paid = rows.entry(payer).or_default();
                 (paid.confirmed, paid.unknown) = (paid.confirmed - confirmed, paid.unknown - unknown);
-                let used = &mut rows.entry(user).or_default().row;
+                let used = rows.entry(user).or_default();
                 (used.confirmed, used.unknown) = (used.confirmed + confirmed, used.unknown + unknown);
             }
         }
-        Ok(rows
-            .into_iter()
-            .map(|(key, full)| FullReportRow { row: ReportRow { key, ..full.row }, ..full })
-            .collect())
+        Ok(rows.into_iter().map(|(key, row)| ReportRow { key, ..row }).collect())
     }
 
     /// All that reuse has ever saved.

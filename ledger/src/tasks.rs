@@ -1,7 +1,7 @@
 //! One task's result and attempts, and short lists of a job's tasks.
 
 use creditfleet_core::Credits;
-use creditfleet_core::result::{FullResult, Status};
+use creditfleet_core::result::{Status, TaskResult};
 use jiff::Timestamp;
 
 use crate::sql::{Row, values};
@@ -38,7 +38,6 @@ pub struct LoggedAttempt {
     pub request_id: Option<String>,
 }
 
-#[doc(hidden)]
 impl Ledger {
     /// The `seq` of a task's current result. The empty name stands for the tasks with no job.
     pub async fn find_task(&self, job: &str, id: &str) -> Result<Option<i64>, Error> {
@@ -55,17 +54,17 @@ impl Ledger {
     }
 
     /// The result with that `seq` and its body, unless a replay has superseded it.
-    pub async fn result_at(&self, seq: i64) -> Result<Option<FullResult>, Error> {
+    pub async fn result_at(&self, seq: i64) -> Result<Option<TaskResult>, Error> {
         let sql = "SELECT seq FROM results WHERE seq = $1 AND superseded = 0";
         if self.pool.read(sql, values![seq], Row::only::<i64>).await?.is_empty() {
             return Ok(None);
         }
-        let (page, _) = self.full_results(&Filter { bodies: true, ..Filter::default() }, seq - 1).await?;
+        let (page, _) = self.results(&Filter { bodies: true, ..Filter::default() }, seq - 1).await?;
         Ok(page.into_iter().next())
     }
 
     /// The attempts that led to the result at `seq`, oldest first.
-    pub async fn attempts_of(&self, seq: i64, result: &FullResult) -> Result<Vec<LoggedAttempt>, Error> {
+    pub async fn attempts_of(&self, seq: i64, result: &TaskResult) -> Result<Vec<LoggedAttempt>, Error> {
         let sql = format!(
             "SELECT attempt, sent_at_ms, outcome, http_status, charged_micros, price_micros, latency_ms, request_id
             FROM request_log WHERE seq BETWEEN $1 AND $2 AND task_id = $3 AND job = $4 AND job_id = $5

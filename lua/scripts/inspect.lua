@@ -10,7 +10,6 @@ return transition.by_anyone({ job = 'string', cursor = 'string' }, function(tx, 
     found[i] = {
       name = lane.name,
       priority = lane.priority,
-      is_retry = lane.need:sub(1, 5) == 'retry',
       price = lane.need == 'free' and 0 or lanes.price(lane),
       length = lanes.length(lane),
       last_place = lanes.place_of(lanes.last(lane, 1)[1]),

@@ -1,4 +1,4 @@
--- Ends waiting tasks before their turn: those in one page of a lane, or without `lane`, of the job's delayed tasks.
+-- Ends tasks with no job before their turn: those in one page of a lane, or without `lane`, of the delayed ones.
 -- Replies with the ids that it `ended`, and with the `cursor` of the next page, which is empty at the end.
 local ending = require('ending')
 local jobs = require('jobs')
@@ -15,11 +15,9 @@ local TASKS_A_CALL = 200
 local VERDICTS = {
   cancelled = ending.CANCELLED,
   expired = ending.verdict('skipped', 'expired', 'The task was not sent within 7 days.'),
-  budget = ending.verdict('skipped', 'budget', 'Its credits were needed for other tasks.'),
 }
 
 local REQUEST = {
-  job = 'string',
   lane = wire.optional('string'),
   cursor = 'string', -- in a lane, the first place; '0' is the start of either
   last_place = 'number',
@@ -61,6 +59,6 @@ return transition.by_anyone(REQUEST, function(tx, request)
     ended[#ended + 1] = task.id
   end
   local recall = request.lane and recall_from_lane or recall_delayed
-  local cursor = recall(tx, jobs.named(tx, request.job), request, finish_if_wanted)
+  local cursor = recall(tx, jobs.named(tx, ''), request, finish_if_wanted)
   return { ended = ended, cursor = cursor, is_full = false }
 end)

@@ -36,7 +36,6 @@ end
 /// Every script and module, each in a function of its own. Its first argument names the script to run.
 ///
 /// Redis compiles and keeps each source that it is sent, so a bundle for each script would hold six times the memory.
-#[doc(hidden)]
 pub fn bundle() -> String {
     let mut source = String::from(PREAMBLE);
     for (kind, files) in [("modules", MODULES), ("scripts", SCRIPTS)] {

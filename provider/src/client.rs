@@ -61,18 +61,17 @@ impl Client {
         let protocol = Protocol::new(&profile, key);
         let headers = header_map(protocol.headers())?;
         let tls = tls_for(&base_url).map_err(|error| Error::Http(error.to_string()))?;
-        let settings = move || {
+        let config = move || {
             let http = guarded_http().default_headers(headers.clone()).connect_timeout(connect_timeout);
             http.tls_backend_preconfigured(tls.clone())
         };
-        let connections = Connections::new(settings).map_err(|error| Error::Http(root_cause(error)))?;
+        let connections = Connections::new(config).map_err(|error| Error::Http(root_cause(error)))?;
         let source = Source::of(base_url.as_str());
         let transport = Transport::new(connections, base_url, request_timeout);
         Ok(Self(Arc::new(Shared { profile, protocol, transport, source }), None))
     }
 
     /// A client for one call, whose reply is read within this share of the memory.
-    #[doc(hidden)]
     pub fn within(&self, share: Share) -> Self {
         Self(self.0.clone(), Some(share))
     }
@@ -81,34 +80,22 @@ impl Client {
         &self.0.profile
     }
 
-    #[doc(hidden)]
     pub fn source(&self) -> Source {
         self.0.source
     }
 
     /// The answer is always `Answer::Whole`.
     pub async fn call(&self, path: &str, payload: Bytes) -> Reply {
-        self.call_typed(path, payload).await.0
-    }
-
-    /// As [`call`](Self::call), with the reply's content type unless that is JSON.
-    #[doc(hidden)]
-    pub async fn call_typed(&self, path: &str, payload: Bytes) -> (Reply, Option<String>) {
         self.single(self.0.transport.url(path), self.0.protocol.request(payload)).await
     }
 
     /// Asks for the answer to a ticket.
-    #[doc(hidden)]
-    pub async fn poll(&self, collect: &Collect, ticket: &str) -> (Reply, Option<String>) {
+    pub async fn poll(&self, collect: &Collect, ticket: &str) -> Reply {
         let url = self.0.transport.ticket_url(&collect.path, ticket);
         self.single(url, self.0.protocol.poll_request(collect.method)).await
     }
 
-    async fn single(
-        &self,
-        url: Result<Url, String>,
-        request: Result<Request, String>,
-    ) -> (Reply, Option<String>) {
+    async fn single(&self, url: Result<Url, String>, request: Result<Request, String>) -> Reply {
         let mut content_type = None;
         let read = |head: &Response<'_>, body: &Bytes| {
             let is_kept =
@@ -117,7 +104,8 @@ impl Client {
                 head.headers.get("content-type").filter(is_kept).map(|kind| self.0.protocol.scrub(kind));
             self.0.protocol.answer(head, body)
         };
-        (self.exchange(url, request, read).await, content_type)
+        let reply = self.exchange(url, request, read).await;
+        Reply { content_type, ..reply }
     }
 
     /// `Answer::Whole` is a failure, and its charge is that of the whole batch.
@@ -157,6 +145,7 @@ impl Client {
                 self.0.protocol.reply(&head, answer)
             }
             Err(failure) => Reply {
+                content_type: None,
                 http_status: None,
                 retry_after: None,
                 limit: AnnouncedLimit::default(),

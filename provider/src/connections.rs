@@ -16,15 +16,15 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 const UNREAD_BYTES: u32 = 512 << 10;
 
 pub struct Connections {
-    settings: Box<dyn Fn() -> ClientBuilder + Send + Sync>,
+    config: Box<dyn Fn() -> ClientBuilder + Send + Sync>,
     /// The last to come back is the first to go out, since its connection is the likeliest to be open.
     idle: Mutex<Vec<Client>>,
 }
 
 impl Connections {
     /// Fails if no client can be built with these settings.
-    pub fn new(settings: impl Fn() -> ClientBuilder + Send + Sync + 'static) -> reqwest::Result<Self> {
-        let connections = Self { settings: Box::new(settings), idle: Mutex::default() };
+    pub fn new(config: impl Fn() -> ClientBuilder + Send + Sync + 'static) -> reqwest::Result<Self> {
+        let connections = Self { config: Box::new(config), idle: Mutex::default() };
         connections.give_back(connections.take()?);
         Ok(connections)
     }
@@ -33,7 +33,7 @@ impl Connections {
         if let Some(client) = self.idle().pop() {
             return Ok(client);
         }
-        (self.settings)()
+        (self.config)()
             .pool_idle_timeout(IDLE_CONNECTION)
             .http2_initial_stream_window_size(UNREAD_BYTES)
             .build()

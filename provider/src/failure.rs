@@ -7,7 +7,6 @@ use creditfleet_core::reply::{MAX_REPLY_BYTES, Outcome};
 use tokio::time::error::Elapsed;
 
 /// The detail of a call that a server, though it was reached, did not take up.
-#[doc(hidden)]
 pub const TURNED_AWAY: &str = "the server turned the call away before processing it";
 
 #[derive(Clone)]

@@ -21,5 +21,4 @@ pub use client::{Client, Error};
 pub use creditfleet_core::profile::BalanceError;
 pub use defaults::plain_http;
 pub use failure::TURNED_AWAY;
-#[doc(hidden)]
 pub use memory::{Memory, Share};

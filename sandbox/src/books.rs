@@ -33,14 +33,6 @@ pub struct Books {
     /// The price of all that arrived in each second since the start, served or not. It covers the
     /// last hour, and leaves out seconds with no call.
     pub credits_by_second: Vec<(u64, Credits)>,
-}
-
-/// `Books`, with the totals for tickets, models and windows.
-#[doc(hidden)]
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct FullBooks {
-    #[serde(flatten)]
-    pub books: Books,
     /// The calls that were answered about a ticket.
     pub polls: u64,
     /// Input and output of the chat replies.

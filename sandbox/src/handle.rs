@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::provider::Provider;
-use crate::{Books, Call, Canned, FullBooks, FullOptions, Options, http};
+use crate::{Books, Call, Canned, Options, http};
 
 /// Clones share one account and one set of books.
 #[derive(Clone)]
@@ -18,11 +18,6 @@ pub struct Sandbox(Arc<Mutex<Provider>>);
 
 impl Sandbox {
     pub fn new(options: Options) -> Self {
-        Self::with(FullOptions { options, ..FullOptions::default() })
-    }
-
-    #[doc(hidden)]
-    pub fn with(options: FullOptions) -> Self {
         Self(Arc::new(Mutex::new(Provider::new(options))))
     }
 
@@ -35,11 +30,6 @@ impl Sandbox {
     }
 
     pub fn books(&self) -> Books {
-        self.full_books().books
-    }
-
-    #[doc(hidden)]
-    pub fn full_books(&self) -> FullBooks {
         self.provider().books(Instant::now())
     }
 

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::provider::Head;
-use crate::{Call, Canned, FullBooks, Sandbox, call, chat, envelope, tickets};
+use crate::{Books, Call, Canned, Sandbox, call, chat, envelope, tickets};
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 
@@ -43,13 +43,13 @@ async fn balance(State(served): State<Served>, headers: HeaderMap) -> Canned {
     served.sandbox.provider().read_balance(key(&headers), Instant::now())
 }
 
-async fn books(State(served): State<Served>) -> Json<FullBooks> {
-    Json(served.sandbox.full_books())
+async fn books(State(served): State<Served>) -> Json<Books> {
+    Json(served.sandbox.books())
 }
 
-async fn top_up(State(served): State<Served>, Query(top_up): Query<TopUp>) -> Json<FullBooks> {
+async fn top_up(State(served): State<Served>, Query(top_up): Query<TopUp>) -> Json<Books> {
     served.sandbox.top_up(top_up.credits);
-    Json(served.sandbox.full_books())
+    Json(served.sandbox.books())
 }
 
 async fn answer(

@@ -29,7 +29,7 @@ mod results;
 mod tickets;
 mod wallet;
 
-pub use books::{Books, FullBooks};
+pub use books::Books;
 pub use call::{Call, Canned};
 pub use handle::Sandbox;
-pub use options::{FullOptions, Options, Window};
+pub use options::{Options, Window};

@@ -61,14 +61,6 @@ pub struct Options {
     /// Decides which replies are null charges, errors and empty pages
     #[arg(long, value_name = "N", default_value = "7")]
     pub seed: u64,
-}
-
-/// `Options`, with the flags for tickets, models and windows.
-#[doc(hidden)]
-#[derive(Clone, Debug, Args)]
-pub struct FullOptions {
-    #[command(flatten)]
-    pub options: Options,
     /// Throttle above this many requests in any span of that length, such as 500/1m
     #[arg(long, value_name = "N/DURATION", value_parser = window)]
     pub request_window: Option<Window>,
@@ -83,23 +75,16 @@ pub struct FullOptions {
     pub ticket_wait: Duration,
 }
 
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     pub most: u64,
     pub per: Duration,
 }
 
-impl Default for FullOptions {
+impl Default for Options {
     fn default() -> Self {
         let no_flags = Self::augment_args(Command::new("sandbox")).get_matches_from(["sandbox"]);
         Self::from_arg_matches(&no_flags).expect("every flag is optional")
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        FullOptions::default().options
     }
 }
 

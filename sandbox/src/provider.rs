@@ -13,7 +13,7 @@ use self::serve::Service;
 use crate::limits::{CreditBucket, OpenCalls, RequestCount, SlidingCount};
 use crate::tickets::Tickets;
 use crate::wallet::Wallet;
-use crate::{Call, Canned, FullBooks, FullOptions, Options, chat, envelope};
+use crate::{Books, Call, Canned, Options, chat, envelope};
 
 /// A refusal comes from the gateway, so it does not take as long as a slow search.
 const SLOWEST_REFUSAL: Duration = Duration::from_millis(20);
@@ -25,9 +25,7 @@ pub struct Provider {
     pub prices: BTreeMap<String, Credits>,
     pub wallet: Wallet,
     pub hook: Option<Arc<Hook>>,
-    reply_share: f64,
-    ticket_wait: Duration,
-    totals: FullBooks,
+    totals: Books,
     started: Instant,
     bucket: CreditBucket,
     requests: RequestCount,
@@ -47,23 +45,20 @@ pub struct Head<'a> {
 }
 
 impl Provider {
-    pub fn new(all: FullOptions) -> Self {
-        let FullOptions { options, request_window, token_window, reply_share, ticket_wait } = all;
+    pub fn new(options: Options) -> Self {
         let started = Instant::now();
         let profile = Profile::builtin("serpbase").expect("serpbase is built in");
-        let listed = profile.catalog().iter().map(|(name, endpoint)| (name.into(), endpoint.price));
+        let listed = profile.catalog.iter().map(|(name, endpoint)| (name.into(), endpoint.price));
         Self {
             prices: listed.chain(options.prices.iter().cloned()).collect(),
             wallet: Wallet::new(&options, started),
             hook: None,
-            reply_share,
-            ticket_wait,
-            totals: FullBooks::default(),
+            totals: Books::default(),
             started,
             bucket: CreditBucket::new(started),
             requests: RequestCount::default(),
-            request_window: SlidingCount::new(request_window),
-            token_window: SlidingCount::new(token_window),
+            request_window: SlidingCount::new(options.request_window),
+            token_window: SlidingCount::new(options.token_window),
             open: OpenCalls::default(),
             tickets: Tickets::default(),
             served: HashSet::new(),
@@ -72,9 +67,9 @@ impl Provider {
         }
     }
 
-    pub fn books(&mut self, now: Instant) -> FullBooks {
-        self.totals.books.balance = self.wallet.balance(now).total();
-        self.totals.books.open = self.open.count(now);
+    pub fn books(&mut self, now: Instant) -> Books {
+        self.totals.balance = self.wallet.balance(now).total();
+        self.totals.open = self.open.count(now);
         self.totals.clone()
     }
 
@@ -82,21 +77,21 @@ impl Provider {
         if !self.accepts(key) {
             return Canned::refusal(envelope::BAD_KEY);
         }
-        self.totals.books.balance_reads += 1;
+        self.totals.balance_reads += 1;
         Canned::json(&envelope::balance(self.wallet.balance(now)))
     }
 
     pub fn next_number(&mut self) -> u64 {
-        self.totals.books.calls += 1;
-        self.totals.books.calls
+        self.totals.calls += 1;
+        self.totals.calls
     }
 
     pub fn answer(&mut self, call: &Call, head: &Head<'_>, canned: Option<Canned>, now: Instant) -> Canned {
         let service = self.service(call, head.is_batch);
         let cost = service.as_ref().map_or(Credits::ZERO, Service::price) * call.payloads.len() as u64;
-        self.totals.books.arrived((now - self.started).as_secs(), cost);
+        self.totals.arrived((now - self.started).as_secs(), cost);
         let open = self.open.count(now) + 1;
-        self.totals.books.peak_open = self.totals.books.peak_open.max(open);
+        self.totals.peak_open = self.totals.peak_open.max(open);
         let requests = self.requests.count();
 
         let mut reply = canned.unwrap_or_else(|| match service {
@@ -104,7 +99,7 @@ impl Provider {
             Err(status) => self.refuse(call, status),
             Ok(service) if !self.lets_in(cost, service.tokens(), open, requests, now) => self.throttle(call),
             _ if !self.wallet.covers(cost, now) => {
-                self.totals.books.refused += 1;
+                self.totals.refused += 1;
                 self.refuse(call, envelope::OUT_OF_CREDITS)
             }
             Ok(service) => {
@@ -152,7 +147,7 @@ impl Provider {
     }
 
     fn throttle(&mut self, call: &Call) -> Canned {
-        self.totals.books.throttled += 1;
+        self.totals.throttled += 1;
         let wait =
             self.options.retry_after.map(|wait| ("Retry-After".into(), wait.as_secs_f64().to_string()));
         Canned { headers: wait.into_iter().collect(), ..self.refuse(call, envelope::THROTTLED) }

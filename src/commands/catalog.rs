@@ -45,7 +45,7 @@ pub async fn run(config: &Source, command: Command) -> Result<Exit> {
 async fn reset(context: &Context, endpoint: Option<&str>) -> Result<()> {
     let dropped = context.with_store(async |store| Ok(store.reset_prices(endpoint).await?)).await?;
     if dropped.is_empty() {
-        endpoint.map(|name| context.setup.catalog.find(name)).transpose().map_err(bad_input)?;
+        endpoint.map(|name| context.config.catalog.find(name)).transpose().map_err(bad_input)?;
         say("There is no learned price to drop.");
     }
     for LearnedPrice { endpoint, listed, learned, .. } in dropped {

@@ -1,13 +1,10 @@
 //! `check`: everything that a run needs, tried without spending.
 
-use std::path::Path;
-
 use anyhow::{Result, anyhow};
 use clap::Args;
 use creditfleet_coordinator::{Webhook, open_schedule};
 use creditfleet_core::reuse::Reuse;
 use creditfleet_core::schedule::Schedule;
-use creditfleet_files::setup::Source;
 use creditfleet_ledger::Ledger;
 
 use crate::context::Context;
@@ -22,7 +19,7 @@ pub struct Flags {
 }
 
 pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
-    let endpoints = count(context.setup.catalog.names().count() as u64, "endpoint");
+    let endpoints = count(context.config.catalog.names().count() as u64, "endpoint");
     let mut exit = Exit::Done;
     let mut line = |what: &str, found: Result<String>| match found {
         Ok(words) => say(format!("ok       {what}: {words}")),
@@ -31,9 +28,9 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
             exit = if exit == Exit::Done { exit::of(&error) } else { exit };
         }
     };
-    line("config", Ok(format!("provider {}, {endpoints}", context.setup.profile.name)));
+    line("config", Ok(format!("provider {}, {endpoints}", context.config.profile.name)));
     warn_of_long_reuse(context);
-    for (name, schedule) in &context.config().schedules {
+    for (name, schedule) in &context.config.schedules {
         line(&format!("schedule {name}"), check_schedule(context, name, schedule));
     }
     line("key", check_key(context).await);
@@ -47,12 +44,12 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
 
 /// An answer lasts only as long as its body.
 fn warn_of_long_reuse(context: &Context) {
-    let (extras, retain) = (&context.setup.extras, context.config().results.retain);
+    let (config, retain) = (&context.config, context.config.results.retain);
     let of_endpoints =
-        context.setup.catalog.iter().map(|(name, entry)| (format!(" of {name}"), entry.reuse()));
+        context.config.catalog.iter().map(|(name, entry)| (format!(" of {name}"), entry.reuse));
     let of_schedules =
-        extras.schedules.iter().map(|(name, schedule)| (format!(" of schedule {name}"), schedule.reuse));
-    for (whose, reuse) in [(String::new(), extras.reuse)].into_iter().chain(of_endpoints).chain(of_schedules)
+        config.schedules.iter().map(|(name, schedule)| (format!(" of schedule {name}"), schedule.reuse));
+    for (whose, reuse) in [(String::new(), config.reuse)].into_iter().chain(of_endpoints).chain(of_schedules)
     {
         if let Some(reuse) = reuse.filter(|reuse| reuse.max_age() > Some(retain)) {
             say(format!(
@@ -65,15 +62,14 @@ fn warn_of_long_reuse(context: &Context) {
 }
 
 fn check_schedule(context: &Context, name: &str, schedule: &Schedule) -> Result<String> {
-    let folder = context.source.as_ref().map_or(Path::new("."), Source::folder);
-    let file = open_schedule(&context.setup, name, folder).map_err(bad_input)?;
+    let file = open_schedule(&context.config, schedule).map_err(bad_input)?;
     file.notes().iter().for_each(|note| say(format!("note     schedule {name}: {note}")));
     let next = schedule.next_after(jiff::Timestamp::now()).map_or("never".into(), |at| at.to_string());
     Ok(format!("{}, next run {next}", count(file.len(), "task")))
 }
 
 async fn check_webhook(context: &Context) -> Result<String> {
-    let webhook = Webhook::of(&context.setup)
+    let webhook = Webhook::of(&context.config)
         .ok_or_else(|| bad_input("there is none; set alerts.webhook in the config"))?;
     let text = "This is a test from `creditfleet check --webhook`. Alerts will arrive here.";
     webhook.post(text, "", jiff::Timestamp::now()).await.map_err(|why| anyhow!(why))?;
@@ -100,7 +96,7 @@ async fn check_redis(context: &Context) -> Result<String> {
         } else {
             "no coordinator is running"
         };
-        if context.config().redis.is_none() {
+        if context.config.redis.is_none() {
             return Ok("none is configured, so `run` and `serve` use a private one".into());
         }
         for warning in store.link().warnings(&store.keys().state()).await {
@@ -113,9 +109,9 @@ async fn check_redis(context: &Context) -> Result<String> {
 
 async fn check_database(context: &Context) -> Result<String> {
     context.spare_an_older_fleet().await?;
-    let ledger = Ledger::open(&context.config().database).await?;
+    let ledger = Ledger::open(&context.config.database).await?;
     Ok(format!(
         "it has {} in confirmed charges so far",
-        context.setup.extras.priced(ledger.figures().await?.confirmed)
+        context.config.priced(ledger.figures().await?.confirmed)
     ))
 }

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use clap::{ArgGroup, Subcommand};
 use creditfleet_core::result::{Status, TaskResult};
 use creditfleet_core::suggest::excerpt;
-use creditfleet_files::tasks::write_full_task;
+use creditfleet_files::tasks::write_task;
 use creditfleet_jobs::each_result;
 use creditfleet_ledger::{Filter, Ledger};
 use jiff::tz::TimeZone;
@@ -61,7 +61,7 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
     match command {
         Command::List { job, limit } => list(&ledger, &dead(job), limit).await?,
         Command::Export { folder, job } => {
-            export(&ledger, &dead(job), &folder, &context.config().budget.timezone).await?
+            export(&ledger, &dead(job), &folder, &context.config.budget.timezone).await?
         }
         Command::Replay { job, manner, .. } => {
             return replay(context, &ledger, job, &[Status::Failed], &manner).await;
@@ -85,7 +85,7 @@ async fn list(ledger: &Ledger, filter: &Filter, limit: usize) -> Result<()> {
     let (mut rows, mut total) = (Vec::new(), 0);
     each_result(ledger, filter, |dead| -> Result<()> {
         total += 1;
-        rows.extend((rows.len() < limit).then(|| row(dead.result)));
+        rows.extend((rows.len() < limit).then(|| row(dead)));
         Ok(())
     })
     .await?;
@@ -118,8 +118,7 @@ async fn export(ledger: &Ledger, filter: &Filter, folder: &Path, zone: &TimeZone
             }
         };
         // Two jobs may use one id, and a task file would drop the second.
-        let mut full = dead.into_task();
-        let task = &mut full.task;
+        let mut task = dead.into_task();
         let first_id = task.id.clone();
         for copy in 2.. {
             if day.ids.insert(task.id.clone()) {
@@ -127,7 +126,7 @@ async fn export(ledger: &Ledger, filter: &Filter, folder: &Path, zone: &TimeZone
             }
             task.id = format!("{first_id}~{copy}");
         }
-        Ok(write_full_task(&mut day.out, &full)?)
+        Ok(write_task(&mut day.out, &task)?)
     })
     .await?;
     if days.is_empty() {

@@ -7,12 +7,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Args;
 use creditfleet_core::Credits;
-use creditfleet_core::config::{Config, LogFormat, Settings, Setup};
+use creditfleet_core::config::{Config, LogFormat};
 use creditfleet_core::inbox::JobOptions;
-use creditfleet_core::profile::Profile;
 use creditfleet_core::record::Figures;
 use creditfleet_core::reuse::Reuse;
 use creditfleet_core::task::Policy;
@@ -21,7 +20,6 @@ use creditfleet_ledger::{By, Period};
 use creditfleet_sandbox::Sandbox;
 use creditfleet_store::Store;
 use creditfleet_store::job::Stage;
-use creditfleet_store::producer::Producer;
 use serde_json::json;
 use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
@@ -94,17 +92,15 @@ pub async fn run(flags: Flags) -> Result<Exit> {
 /// Nothing comes from the user's config or environment, so the demo cannot touch a real account or fleet.
 fn context(folder: &Path, sandbox: SocketAddr, listen: SocketAddr) -> Result<Context> {
     let database = format!("sqlite://{}", folder.join("ledger.db").display());
-    let config = Config { database, listen, ..Config::parse(CONFIG).map_err(anyhow::Error::msg)? };
-    let profile = Profile::builtin(&config.provider).context("the default provider is built in")?;
-    let setup =
-        Setup { config, catalog: profile.catalog().clone(), profile, base_url: format!("http://{sandbox}") };
-    let setup = Settings { setup, extras: Default::default() };
-    Ok(Context { setup, source: None, data: folder.into(), key: Some("sandbox".into()) })
+    let base_url = format!("http://{sandbox}");
+    let config =
+        Config { database, listen, base_url, ..Config::parse(CONFIG).map_err(anyhow::Error::msg)? }.into();
+    Ok(Context { config, source: None, data: folder.into(), key: Some("sandbox".into()) })
 }
 
 async fn tour(context: &Context, host: &Host, sandbox: &Sandbox) -> Result<()> {
-    let setup = &context.setup;
-    let (store, ceiling) = (host.store(), setup.config.limits.credits_per_second);
+    let config = &context.config;
+    let (store, ceiling) = (host.store(), config.limits.credits_per_second);
     host.start_worker();
     let on_terms = |policy| JobOptions { policy, ..JobOptions::default() };
     let conclude = async |name| {
@@ -119,18 +115,20 @@ async fn tour(context: &Context, host: &Host, sandbox: &Sandbox) -> Result<()> {
         "\n1. Pacing. The simulated provider has {BALANCE} credits, and throttles above {HIDDEN_LIMIT} credits a \
          second.\n   The fleet does not know that, and is allowed {ceiling}.\n"
     ));
-    send::announce(&send::send(store, "monday", &tasks(setup, 400)?, &on_terms(Policy::Strict)).await?);
+    send::announce(
+        &send::send(store, "monday", &tasks(config, 400)?, &on_terms(Policy::Strict), None).await?,
+    );
     show_pace(store, "monday").await?;
     conclude("monday").await?;
 
     say(
         "\n2. Admission. The next job costs more than is left, so it is refused before it spends anything.\n",
     );
-    let file = tasks(setup, 200)?;
-    send::announce(&send::send(store, "tuesday", &file, &on_terms(Policy::Strict)).await?);
+    let file = tasks(config, 200)?;
+    send::announce(&send::send(store, "tuesday", &file, &on_terms(Policy::Strict), None).await?);
 
     say("\n3. Degradation. With --policy degrade, the most important tasks run.\n");
-    send::announce(&send::send(store, "tuesday", &file, &on_terms(Policy::Degrade)).await?);
+    send::announce(&send::send(store, "tuesday", &file, &on_terms(Policy::Degrade), None).await?);
     conclude("tuesday").await?;
 
     say("\n4. Reconciliation. Some replies named no charge. The balance shows what they cost.\n");
@@ -143,9 +141,9 @@ async fn tour(context: &Context, host: &Host, sandbox: &Sandbox) -> Result<()> {
     say(
         "\n5. Reuse. The credits have run out, but with --reuse 1h Monday's keywords are answered again for nothing.\n",
     );
-    let producer = Producer::new(store, "wednesday").reusing(Some(Reuse::Within(Duration::from_secs(3600))));
-    let options = on_terms(Policy::Degrade);
-    send::announce(&send::send_through(producer, store, "wednesday", &tasks(setup, 400)?, &options).await?);
+    let options =
+        JobOptions { reuse: Some(Reuse::Within(Duration::from_secs(3600))), ..on_terms(Policy::Degrade) };
+    send::announce(&send::send(store, "wednesday", &tasks(config, 400)?, &options, None).await?);
     conclude("wednesday").await?;
 
     say(
@@ -154,7 +152,7 @@ async fn tour(context: &Context, host: &Host, sandbox: &Sandbox) -> Result<()> {
     ranks::show(context, host, sandbox).await?;
 
     say("\n7. The bill for each client.\n");
-    let always = Period { from: None, to: None, zone: setup.config.budget.timezone.clone() };
+    let always = Period { from: None, to: None, zone: config.budget.timezone.clone() };
     report::show(&host.ledger, &By::Tag("client".into()), &always, false).await?;
     say("\nFor a real run, start with `creditfleet init`.");
     Ok(())
@@ -177,7 +175,7 @@ async fn show_pace(store: &Store, name: &str) -> Result<()> {
     .await
 }
 
-fn tasks(setup: &Setup, count: usize) -> Result<TaskFile> {
+fn tasks(config: &Config, count: usize) -> Result<TaskFile> {
     let mut file = NamedTempFile::with_suffix(".jsonl")?;
     for number in 0..count {
         let (endpoint, field) = ENDPOINTS[number % ENDPOINTS.len()];
@@ -189,5 +187,5 @@ fn tasks(setup: &Setup, count: usize) -> Result<TaskFile> {
         });
         writeln!(file, "{task}")?;
     }
-    Ok(TaskFile::open(file.path(), setup, None)?)
+    Ok(TaskFile::read(file.path(), config, &Default::default())?)
 }

@@ -56,7 +56,7 @@ pub async fn run(
     let which = Forgetting { endpoint, job, since: newer_than.map(ago), before: older_than.map(ago) };
     let forgotten = ledger.forget_answers(&which).await?;
     if let (0, Some(endpoint)) = (forgotten, &which.endpoint) {
-        context.setup.catalog.find(endpoint).map_err(bad_input)?;
+        context.config.catalog.find(endpoint).map_err(bad_input)?;
     }
     say(match forgotten {
         0 => {

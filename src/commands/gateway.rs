@@ -33,11 +33,11 @@ pub async fn run(source: Source, command: Command) -> Result<Exit> {
     let context = Context::load(source)?;
     match command {
         Command::Gateway { listen } => {
-            logging::service(context.config().log);
-            serve(listen.unwrap_or(context.setup.extras.gateway.listen), context).await
+            logging::service(context.config.log);
+            serve(listen.unwrap_or(context.config.gateway.listen), context).await
         }
         Command::Keys(command) => {
-            logging::foreground(context.config().log);
+            logging::foreground(context.config.log);
             context.spare_an_older_fleet().await?;
             keys::run(&context, command).await
         }
@@ -48,9 +48,9 @@ async fn serve(address: SocketAddr, context: Context) -> Result<Exit> {
     let shutdown = signals::shutdown()?;
     let (store, listener) = (context.shared_store("gateway")?, listen(address)?);
     if let Some(ledger) =
-        shutdown.run_until_cancelled(await_ledger_alone(&store, &context.config().database)).await
+        shutdown.run_until_cancelled(await_ledger_alone(&store, &context.config.database)).await
     {
-        let gateway = Gateway { store, ledger: ledger?, settings: context.setup, source: context.source };
+        let gateway = Gateway { store, ledger: ledger?, config: context.watch() };
         tracing::info!("gateway at http://{}/", listener.local_addr()?);
         creditfleet_gateway::run(listener, gateway, shutdown).await;
     }

@@ -26,8 +26,8 @@ pub async fn run(context: &Context, role: Role) -> Result<Exit> {
     let check = async {
         match role {
             Role::Worker => worker(context).await,
-            Role::Coordinator => answers(context.config().listen).await,
-            Role::Gateway => answers(context.setup.extras.gateway.listen).await,
+            Role::Coordinator => answers(context.config.listen).await,
+            Role::Gateway => answers(context.config.gateway.listen).await,
         }
     };
     tokio::time::timeout(PATIENCE, check).await.context("no answer in time")??;

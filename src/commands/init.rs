@@ -37,7 +37,7 @@ pub fn run(source: &Source, flags: Flags) -> Result<Exit> {
     fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
     let fill_in = if profile.base_url.is_none() { "fill in `base_url` and `catalog`, " } else { "" };
     say(format!("Wrote {}.", path.display()));
-    if profile.catalog().usages().any(|(_, usage)| usage.rates.is_empty()) {
+    if profile.catalog.usages().any(|(_, usage)| usage.rates.is_empty()) {
         say(format!(
             "No model's rates are built in, and a model without them is never called. To get them from LiteLLM's \
              price list:\n  creditfleet catalog sync {PRICE_LIST}\nSet `budget.daily` or `budget.monthly` too, in the \

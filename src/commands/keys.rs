@@ -72,7 +72,7 @@ fn distinct(pairs: Vec<(String, String)>) -> Result<BTreeMap<String, String>> {
 }
 
 async fn in_force(context: &Context) -> Result<Vec<FleetKey>> {
-    let Some(ledger) = Ledger::open_existing(&context.config().database).await? else {
+    let Some(ledger) = Ledger::open_existing(&context.config.database).await? else {
         return Ok(Vec::new());
     };
     Ok(ledger.keys().await?)
@@ -80,12 +80,12 @@ async fn in_force(context: &Context) -> Result<Vec<FleetKey>> {
 
 async fn create(context: &Context, terms: KeyTerms) -> Result<()> {
     check_name("the key's name", &terms.name).map_err(bad_input)?;
-    let created = Ledger::open(&context.config().database).await?.create_key(&terms).await?;
+    let created = Ledger::open(&context.config.database).await?.create_key(&terms).await?;
     let taken =
         || bad_input(format!("a key is named `{}` already; revoke it, or choose another name", terms.name));
     say(created.ok_or_else(taken)?);
     note("Keep this key now. Only its hash is stored, so it cannot be shown again.");
-    let allowances = &context.setup.extras.allowances;
+    let allowances = &context.config.budget.by_tag;
     if let Some(tag) = allowances.0.keys().next()
         && !terms.is_admin
         && !terms.tags.keys().any(|name| allowances.has_tag(name))

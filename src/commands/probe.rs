@@ -9,7 +9,6 @@ use anyhow::{Result, bail};
 use clap::Args;
 use creditfleet_coordinator::BAD_KEY_ALERT;
 use creditfleet_core::Credits;
-use creditfleet_core::inbox::price_class;
 use creditfleet_core::quote::Quote;
 use creditfleet_core::task::check_payload;
 use creditfleet_store::Store;
@@ -67,7 +66,7 @@ struct Suggested {
 
 pub async fn run(context: &Context, mut flags: Flags) -> Result<Exit> {
     check_payload(&flags.payload).map_err(|cause| bad_input(format!("--payload: {cause}")))?;
-    let catalog = &context.setup.catalog;
+    let catalog = &context.config.catalog;
     let guide = Quote::of(catalog, &flags.endpoint, &flags.payload, None).map_err(bad_input)?.guide;
     // A price by usage holds only if the default bound is sent.
     if let Some(bounded) = guide.and_then(|guide| guide.metering?.bounded(&flags.payload)) {
@@ -93,7 +92,7 @@ pub async fn run(context: &Context, mut flags: Flags) -> Result<Exit> {
 async fn probe_with_books(context: &Context, flags: &Flags) -> Result<Option<Findings>> {
     context.check_upstream().await?;
     let alone = async || context.with_store(async |store| probe(context, store, flags).await).await.map(Some);
-    if context.config().redis.is_some()
+    if context.config.redis.is_some()
         && context.with_store(async |store| Ok(store.state().await?.has_leader())).await?
     {
         return alone().await;
@@ -114,12 +113,14 @@ async fn probe_with_books(context: &Context, flags: &Flags) -> Result<Option<Fin
 
 async fn probe(context: &Context, store: &Store, flags: &Flags) -> Result<Findings> {
     await_balance(store).await?;
-    let catalog = &context.setup.catalog;
+    let catalog = &context.config.catalog;
     let entry = catalog.find(&flags.endpoint).map_err(bad_input)?;
     let price =
         entry.price_of(&flags.payload).max(store.learned_price(&flags.endpoint).await?.unwrap_or_default());
-    let tab =
-        Tab::new(store.clone(), price_class(catalog, &flags.endpoint, &flags.payload).map_err(bad_input)?);
+    let tab = Tab::new(
+        store.clone(),
+        Quote::of(catalog, &flags.endpoint, &flags.payload, None).map_err(bad_input)?.class,
+    );
     let mut caller = Caller::new(context.client()?, tab, &entry.path, &flags.payload, price);
 
     let (mut search, half) =

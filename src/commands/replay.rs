@@ -4,12 +4,10 @@ use anyhow::Result;
 use clap::Args;
 use creditfleet_core::inbox::JobOptions;
 use creditfleet_core::result::Status;
-use creditfleet_core::reuse::Reuse;
 use creditfleet_jobs::{Fleet, replay};
 use creditfleet_ledger::{JobKey, Ledger};
 use creditfleet_store::Store;
 use creditfleet_store::job::Stage;
-use creditfleet_store::producer::Producer;
 
 use super::results::require_results;
 use super::{run, submit};
@@ -55,7 +53,7 @@ pub async fn replay(
     manner: &Manner,
 ) -> Result<Exit> {
     let replay = Replay { context, ledger, job, statuses, terms: &manner.terms };
-    if context.config().redis.is_some() {
+    if context.config.redis.is_some() {
         let store = &context.shared_store("replay")?;
         send::await_leader(store, manner.wait).await?;
         store.check_upstream(&context.upstream()).await?;
@@ -91,7 +89,7 @@ impl Replay<'_> {
             Some(job) => vec![job.clone()],
             None => self.ledger.jobs_with_dead().await?,
         };
-        let fleet = Fleet { store, ledger: self.ledger, settings: &self.context.setup };
+        let fleet = Fleet { store, ledger: self.ledger, config: &self.context.config };
         let (mut names, mut refusal) = (Vec::new(), None);
         if jobs.is_empty() {
             say("No task is dead.");
@@ -110,9 +108,8 @@ impl Replay<'_> {
             };
             resume::check_upstream(store, &self.context.upstream(), &name).await?;
             send::amend(store, &name, self.terms).await?;
-            let (options, reuse) = self.terms(fleet, &original).await?;
-            let producer = Producer::new(store, &name).replaying(original.id).reusing(reuse);
-            match send::announce(&send::send_through(producer, store, &name, &file, &options).await?) {
+            let options = self.terms(fleet, &original).await?;
+            match send::announce(&send::send(store, &name, &file, &options, Some(original.id)).await?) {
                 None => names.push(name),
                 exit => refusal = refusal.or(exit),
             }
@@ -129,11 +126,11 @@ impl Replay<'_> {
     }
 
     /// The job's own policy, series, cap and reuse, unless the flags give others.
-    async fn terms(&self, fleet: Fleet<'_>, original: &JobKey) -> Result<(JobOptions, Option<Reuse>)> {
+    async fn terms(&self, fleet: Fleet<'_>, original: &JobKey) -> Result<JobOptions> {
         let kept = replay::terms(fleet, original).await?;
         let flagged = self.terms.options(kept.series.as_deref(), fleet.store.state().await?.time())?;
         let (policy, max_credits) =
             (self.terms.policy.unwrap_or(kept.policy), flagged.max_credits.or(kept.max_credits));
-        Ok((JobOptions { policy, max_credits, ..flagged }, self.terms.reuse.or(kept.reuse)))
+        Ok(JobOptions { policy, max_credits, reuse: flagged.reuse.or(kept.reuse), ..flagged })
     }
 }

@@ -11,7 +11,7 @@ use creditfleet_core::record::{Figures, Window};
 use creditfleet_core::suggest::{self, excerpt, nearest};
 use creditfleet_core::tag;
 use creditfleet_files::export::csv_cell;
-use creditfleet_ledger::{By, FullReportRow, Ledger, Period, ReportRow};
+use creditfleet_ledger::{By, Ledger, Period, ReportRow};
 use jiff::civil::Date;
 
 use crate::context::Context;
@@ -57,7 +57,7 @@ pub async fn run(context: &Context, Flags { by, from, to, split, windows, csv }:
         return Err(bad_input(format!("--from {from} is after --to {to}")));
     }
     let (ledger, period) =
-        (context.ledger().await?, Period { from, to, zone: context.config().budget.timezone.clone() });
+        (context.ledger().await?, Period { from, to, zone: context.config.budget.timezone.clone() });
     if windows {
         let titles = [
             "closed_at",
@@ -73,20 +73,20 @@ pub async fn run(context: &Context, Flags { by, from, to, split, windows, csv }:
         write(titles, rows, csv)?;
         return Ok(Exit::Done);
     }
-    let (mut rows, extras) = (ledger.full_report(&by, &period, split).await?, &context.setup.extras);
+    let (mut rows, config) = (ledger.report(&by, &period, split).await?, &context.config);
     if let By::Tag(name) = &by {
-        if !rows.is_empty() && rows.iter().all(|full| full.row.key.is_empty()) {
+        if !rows.is_empty() && rows.iter().all(|row| row.key.is_empty()) {
             require_tag(&ledger, name).await?;
         }
-        if extras.allowances.has_tag(name) {
+        if config.budget.by_tag.has_tag(name) {
             rows = folded(rows);
         }
     }
     if csv {
-        rows.iter_mut().for_each(|full| full.row.key = csv_cell(&full.row.key).into());
-        write_spending(rows, &by, extras.money.as_ref(), true)?;
+        rows.iter_mut().for_each(|row| row.key = csv_cell(&row.key).into());
+        write_spending(rows, &by, config.money.as_ref(), true)?;
     } else {
-        show_rows(rows, &by, extras.money.as_ref())?;
+        show_rows(rows, &by, config.money.as_ref())?;
     }
     Ok(Exit::Done)
 }
@@ -106,39 +106,39 @@ async fn require_tag(ledger: &Ledger, name: &str) -> Result<()> {
 }
 
 /// One row for the values that share an allowance.
-fn folded(rows: Vec<FullReportRow>) -> Vec<FullReportRow> {
+fn folded(rows: Vec<ReportRow>) -> Vec<ReportRow> {
     let mut folded = BTreeMap::new();
-    for full in &rows {
-        add(folded.entry(fold(&full.row.key)).or_insert_with_key(|key| empty(key)), full);
+    for row in &rows {
+        add(folded.entry(fold(&row.key)).or_insert_with_key(|key| empty(key)), row);
     }
     folded.into_values().collect()
 }
 
-fn empty(key: &str) -> FullReportRow {
-    FullReportRow { row: ReportRow { key: key.into(), ..ReportRow::default() }, ..FullReportRow::default() }
+fn empty(key: &str) -> ReportRow {
+    ReportRow { key: key.into(), ..ReportRow::default() }
 }
 
-fn add(sum: &mut FullReportRow, FullReportRow { row, saved }: &FullReportRow) {
-    sum.row.calls += row.calls;
-    sum.row.confirmed += row.confirmed;
-    sum.row.unknown_calls += row.unknown_calls;
-    sum.row.unknown += row.unknown;
-    sum.saved += *saved;
+fn add(sum: &mut ReportRow, row: &ReportRow) {
+    sum.calls += row.calls;
+    sum.confirmed += row.confirmed;
+    sum.unknown_calls += row.unknown_calls;
+    sum.unknown += row.unknown;
+    sum.saved += row.saved;
 }
 
 pub async fn show(ledger: &Ledger, by: &By, period: &Period, split: bool) -> Result<()> {
-    show_rows(ledger.full_report(by, period, split).await?, by, None)
+    show_rows(ledger.report(by, period, split).await?, by, None)
 }
 
-fn show_rows(mut rows: Vec<FullReportRow>, by: &By, money: Option<&Money>) -> Result<()> {
+fn show_rows(mut rows: Vec<ReportRow>, by: &By, money: Option<&Money>) -> Result<()> {
     let mut total = empty("total");
-    for full in &mut rows {
-        add(&mut total, full);
-        if full.row.key.is_empty() {
-            full.row.key = "(none)".into();
+    for row in &mut rows {
+        add(&mut total, row);
+        if row.key.is_empty() {
+            row.key = "(none)".into();
         }
     }
-    let has_unknown = total.row.unknown_calls > 0;
+    let has_unknown = total.unknown_calls > 0;
     rows.push(total);
     write_spending(rows, by, money, false)?;
     if has_unknown {
@@ -149,17 +149,17 @@ fn show_rows(mut rows: Vec<FullReportRow>, by: &By, money: Option<&Money>) -> Re
 }
 
 /// With `money`, each figure in credits has its worth beside it.
-fn write_spending(rows: Vec<FullReportRow>, by: &By, money: Option<&Money>, csv: bool) -> io::Result<()> {
+fn write_spending(rows: Vec<ReportRow>, by: &By, money: Option<&Money>, csv: bool) -> io::Result<()> {
     let key = if csv { csv_cell(title(by)) } else { title(by).into() };
     let titles = [&*key, ">calls", ">credits", ">unknown_calls", ">unknown_credits", "note", ">saved"];
     let Some(money) = money else {
-        return write(titles, rows.into_iter().map(|full| spending_row(full, by)), csv);
+        return write(titles, rows.into_iter().map(|row| spending_row(row, by)), csv);
     };
     let currency = csv_cell(&money.currency);
     let worths = ["", "unknown_", "saved_"].map(|what| format!(">{what}{currency}"));
-    let rows = rows.into_iter().map(|full| {
-        let worths = [full.row.confirmed, full.row.unknown, full.saved].map(|credits| money.amount(credits));
-        beside(spending_row(full, by), worths)
+    let rows = rows.into_iter().map(|row| {
+        let worths = [row.confirmed, row.unknown, row.saved].map(|credits| money.amount(credits));
+        beside(spending_row(row, by), worths)
     });
     write(beside(titles, worths.each_ref().map(String::as_str)), rows, csv)
 }
@@ -178,7 +178,7 @@ fn title(by: &By) -> &str {
     }
 }
 
-fn spending_row(FullReportRow { row, saved }: FullReportRow, by: &By) -> [String; 7] {
+fn spending_row(row: ReportRow, by: &By) -> [String; 7] {
     let is_cheaper = row.always_below_catalog && *by == By::Endpoint;
     [
         row.key,
@@ -187,7 +187,7 @@ fn spending_row(FullReportRow { row, saved }: FullReportRow, by: &By) -> [String
         row.unknown_calls.to_string(),
         row.unknown.to_string(),
         if is_cheaper { "always charged below the catalog" } else { "" }.into(),
-        saved.to_string(),
+        row.saved.to_string(),
     ]
 }
 

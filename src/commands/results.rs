@@ -90,7 +90,7 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
     };
     let filter =
         Filter { job: None, statuses: flags.statuses, tags: flags.tags, bodies: writing.needs_bodies() };
-    let out = Destination::open(path, &writing, &context.setup)?;
+    let out = Destination::open(path, &writing, &context.config)?;
     let finished = fill(context, &ledger, out, &jobs, &filter).await?;
     if let Some(miss) = &finished.written.miss {
         return Err(bad_input(miss));
@@ -107,7 +107,7 @@ pub async fn require_results(ledger: &Ledger, job: &str) -> Result<()> {
     if !ledger.summary(job).await?.is_empty() {
         return Ok(());
     }
-    let jobs = ledger.report(&By::Job, None, None).await?;
+    let jobs = ledger.spending(&By::Job, None, None).await?;
     let unknown = suggest::unknown("job", job, jobs.iter().map(|row| row.key.as_str()));
     Err(bad_input(format!("the ledger has no results yet for that name: {unknown}")))
 }
@@ -133,7 +133,7 @@ async fn require_tags(
     'tags: for tag @ (name, value) in tags {
         let (filter, mut seen) = (Filter { tags: vec![tag.clone()], ..Filter::default() }, BTreeSet::new());
         for job in jobs {
-            let selection = ledger.select(&filter, job.clone(), &context.setup.extras.allowances).await?;
+            let selection = ledger.select(&filter, job.clone(), &context.config.budget.by_tag).await?;
             if !ledger.page(&selection, 0).await?.0.is_empty() {
                 continue 'tags;
             }
@@ -162,7 +162,7 @@ pub async fn fill(
     filter: &Filter,
 ) -> Result<Finished> {
     for job in jobs {
-        let selection = ledger.select(filter, job.clone(), &context.setup.extras.allowances).await?;
+        let selection = ledger.select(filter, job.clone(), &context.config.budget.by_tag).await?;
         let mut next = Some(0);
         while let Some(after) = next {
             let results;

@@ -41,7 +41,7 @@ struct Output {
 }
 
 pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
-    let file = flags.job.open(&context.setup)?;
+    let file = flags.job.open(&context.config)?;
     let out = output(context, &flags, &file)?;
     if flags.job.dry_run {
         context.check_upstream().await?;
@@ -77,7 +77,7 @@ fn output(context: &Context, flags: &Flags, file: &TaskFile) -> Result<Option<Ou
     } else if flags.job.dry_run {
         return Ok(None);
     }
-    let destination = Destination::open(path, &writing, &context.setup)?;
+    let destination = Destination::open(path, &writing, &context.config)?;
     Ok(Some(Output { destination, needs_bodies: writing.needs_bodies() }))
 }
 

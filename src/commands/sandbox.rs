@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use creditfleet_sandbox::{FullOptions, Sandbox};
+use creditfleet_sandbox::{Options, Sandbox};
 use tokio::net::TcpListener;
 
 use crate::exit::Exit;
@@ -17,7 +17,7 @@ pub struct Flags {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8900")]
     listen: SocketAddr,
     #[command(flatten)]
-    options: FullOptions,
+    options: Options,
 }
 
 pub async fn run(Flags { listen, options }: Flags) -> Result<Exit> {
@@ -26,6 +26,6 @@ pub async fn run(Flags { listen, options }: Flags) -> Result<Exit> {
     let url = format!("http://{}", listener.local_addr()?);
     say(format!("The sandbox is at {url}, and its books at {url}/sandbox/books. To rehearse against it:"));
     say(format!("  export CREDITFLEET_BASE_URL={url} CREDITFLEET_API_KEY=sandbox"));
-    Sandbox::with(options).run(listener, shutdown).await?;
+    Sandbox::new(options).run(listener, shutdown).await?;
     Ok(Exit::Done)
 }

@@ -41,25 +41,19 @@ pub async fn coordinator(context: Context, flags: CoordinatorFlags) -> Result<Ex
     let shutdown = signals::shutdown()?;
     let (store, client) = (context.shared_store("coordinator")?, context.client()?);
     let identity = context.identity(&store)?;
-    let (setup, source) = (context.setup.setup, context.source);
-    let config = setup.config.clone();
-    let listener = listen(config.listen).await?;
+    let listener = listen(context.config.listen).await?;
     let stores = async {
         await_redis(&store).await?;
-        await_ledger(&config.database).await
+        await_ledger(&context.config.database).await
     };
     let Some(ledger) = shutdown.run_until_cancelled(stores).await.transpose()? else { return Ok(Exit::Done) };
     tracing::info!("dashboard at http://{}/", listener.local_addr()?);
 
-    let site = Site { store: store.clone(), ledger: ledger.clone(), config };
-    let options = Options {
-        source: source.clone(),
-        serves: true,
-        adopt_ledger: flags.adopt_ledger,
-        ..Options::default()
-    };
-    let coordinator = Coordinator { store, ledger, client, setup, identity, options };
-    let served = tokio::spawn(web::serve_with(listener, site, source, shutdown.clone()));
+    let config = context.watch();
+    let site = Site { store: store.clone(), ledger: ledger.clone(), config: config.clone() };
+    let options = Options { serves: true, adopt_ledger: flags.adopt_ledger, ..Options::default() };
+    let coordinator = Coordinator { store, ledger, client, config, identity, options };
+    let served = tokio::spawn(web::serve(listener, site, shutdown.clone()));
     tokio::spawn(coordinator.run(shutdown)).await??;
     served.await??;
     Ok(Exit::Done)
@@ -69,30 +63,29 @@ pub async fn coordinator(context: Context, flags: CoordinatorFlags) -> Result<Ex
 pub async fn everything(context: &Context, flags: CoordinatorFlags) -> Result<Exit> {
     let (shutdown, client) = (signals::shutdown()?, context.client()?);
     let connection = context.connect_to_serve().await?;
-    let listener = listen(context.config().listen).await?;
-    let gateway = &context.setup.extras.gateway;
+    let listener = listen(context.config.listen).await?;
+    let gateway = &context.config.gateway;
     let callers = gateway.is_configured.then(|| super::gateway::listen(gateway.listen)).transpose()?;
     let stores = async {
         await_redis(&connection.store).await?;
         if connection.is_sole() {
             take_up_jobs(context, &connection.store).await?;
         }
-        await_ledger(&context.config().database).await
+        await_ledger(&context.config.database).await
     };
     let Some(ledger) = shutdown.run_until_cancelled(stores).await.transpose()? else { return Ok(Exit::Done) };
     tracing::info!("dashboard at http://{}/", listener.local_addr()?);
 
     // The parts are stopped in the opposite order, so one that takes in work goes after these.
-    let mut host = Host::new(connection, ledger);
-    host.start_dashboard(context, listener);
+    let mut host = Host::new(context, connection, ledger);
+    host.start_dashboard(listener);
     let ready = host.start(context, client, Role::Server { adopt_ledger: flags.adopt_ledger })?;
     shutdown.run_until_cancelled(host.until(&ready)).await;
     host.start_worker();
     if let Some(listener) = callers {
         tracing::info!("gateway at http://{}/", listener.local_addr()?);
         let (store, ledger) = (host.store().clone(), host.ledger.clone());
-        let gateway =
-            Gateway { store, ledger, settings: context.setup.clone(), source: context.source.clone() };
+        let gateway = Gateway { store, ledger, config: host.config.clone() };
         host.spawn(async move |stop| {
             creditfleet_gateway::run(listener, gateway, stop).await;
             Ok(())

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use creditfleet_core::Credits;
 use creditfleet_core::allowance::{Client, Standing};
-use creditfleet_core::config::Extras;
+use creditfleet_core::config::Config;
 use creditfleet_core::record::Figures;
 use creditfleet_core::suggest;
 use creditfleet_ledger::Ledger;
@@ -57,7 +57,7 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
         _ if flags.json => output::json(&in_full(&status)?)?,
         Some(job) => show_job(context, job, &status.fleet).await?,
         None => {
-            show_fleet(&status.fleet, &context.setup.extras);
+            show_fleet(&status.fleet, &context.config);
             show_clients(&status.clients);
             if status.spenders > CLIENTS_COMPARED {
                 say(format!(
@@ -112,7 +112,7 @@ fn in_full(status: &Status) -> Result<impl Serialize> {
 async fn read(context: &Context, store: &Store, flags: &Flags) -> Result<Status> {
     let fleet = store.overview().await?;
     let spenders = store.clients_this_month(&fleet.state).await?;
-    let configured = &context.setup.extras.allowances;
+    let configured = &context.config.budget.by_tag;
     let clients = match flags.json || flags.job.is_none() && spenders <= CLIENTS_COMPARED {
         // Whoever asks may have the fleet's address without its config file.
         true if configured.is_empty() => store.client_standings(&store.published_allowances().await?).await?,
@@ -155,18 +155,18 @@ async fn show_job(context: &Context, NamedJob { name, job }: &NamedJob, fleet: &
         say(&job.verdict_text);
     }
     summary::sequels(job).into_iter().for_each(say);
-    let extras = &context.setup.extras;
+    let config = &context.config;
     if job.may_grow() && job.ending.is_empty() {
-        let most = if job.boundless > 0 { "all of its max_credits".into() } else { extras.priced(job.later) };
+        let most = if job.boundless > 0 { "all of its max_credits".into() } else { config.priced(job.later) };
         say(format!("Pages and follow-ups that are yet to come may cost up to {most}."));
     }
-    if extras.money.is_some() {
-        say(format!("It has spent {}.", extras.priced(job.spent())));
+    if config.money.is_some() {
+        say(format!("It has spent {}.", config.priced(job.spent())));
     }
     if job.state == Stage::Running {
         say(format!("{}.", fleet.rate.describe()));
     }
-    match Ledger::open_existing(&context.config().database).await {
+    match Ledger::open_existing(&context.config.database).await {
         Ok(Some(ledger)) => summary::by_endpoint(&ledger, name).await?,
         Ok(None) => {}
         Err(error) => note(format!("No figures by endpoint: {error}")),
@@ -174,7 +174,7 @@ async fn show_job(context: &Context, NamedJob { name, job }: &NamedJob, fleet: &
     Ok(())
 }
 
-fn show_fleet(fleet: &Overview, extras: &Extras) {
+fn show_fleet(fleet: &Overview, config: &Config) {
     let Queue { waiting, in_flight, dead, unadmitted, .. } = fleet.queue;
     let Rate { credits_per_second, ceiling, pulse, .. } = &fleet.rate;
     let Figures { confirmed, unknown, reconciled, assumed, unexplained } = fleet.ledger;
@@ -189,13 +189,13 @@ fn show_fleet(fleet: &Overview, extras: &Extras) {
         pulse.throttled_share * 100.0,
         pulse.mean_latency_ms
     ));
-    say(format!("Budget   {}", budget(&fleet.budget, extras)));
+    say(format!("Budget   {}", budget(&fleet.budget, config)));
     say(format!(
         "Ledger   {confirmed} confirmed, {unknown} unknown, {reconciled} reconciled, {assumed} assumed, \
          {unexplained} unexplained"
     ));
     if fleet.state.saved > Credits::ZERO {
-        say(format!("Reuse    {} saved", extras.priced(fleet.state.saved)));
+        say(format!("Reuse    {} saved", config.priced(fleet.state.saved)));
     }
     for alert in &fleet.alerts {
         say(format!("Alert    {alert}"));
@@ -244,10 +244,10 @@ fn job_row(name: &str, job: &Job) -> [String; 6] {
     [name.into(), job.stage().into(), done, total, unsuccessful, job.spent().to_string()]
 }
 
-fn budget(budget: &Budget, extras: &Extras) -> String {
+fn budget(budget: &Budget, config: &Config) -> String {
     let available = budget
         .available
-        .map_or("no balance or cap".into(), |credits| format!("{} available", extras.priced(credits)));
+        .map_or("no balance or cap".into(), |credits| format!("{} available", config.priced(credits)));
     let mut parts = vec![available, format!("{} reserved", budget.reserved)];
     parts.extend(budget.balance.map(|balance| format!("balance {}", balance.total())));
     for (period, cap) in [("today", budget.daily), ("this month", budget.monthly)] {

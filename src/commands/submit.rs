@@ -26,7 +26,7 @@ pub struct Flags {
 }
 
 pub async fn run(context: &Context, Flags { job: flags, wait }: Flags) -> Result<Exit> {
-    let file = flags.open(&context.setup)?;
+    let file = flags.open(&context.config)?;
     if flags.dry_run {
         context.check_upstream().await?;
         return dry_run::dry_run(context, &flags, &file).await;
@@ -51,7 +51,7 @@ pub async fn see_through(context: &Context, store: &Store, name: &str) -> Result
     // A producer's host need not have the fleet's database. Redis has the totals.
     let ledger = timeout(LEDGER_WAIT, async {
         follow::stored(store).await.ok()?;
-        Ledger::open_existing(&context.config().database).await.ok()?
+        Ledger::open_existing(&context.config.database).await.ok()?
     });
     summary::conclude(name, &job, ledger.await.ok().flatten().as_ref()).await
 }

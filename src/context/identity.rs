@@ -15,7 +15,7 @@ use super::{Context, host_name};
 
 impl Context {
     pub fn upstream(&self) -> Upstream {
-        Upstream::of(&self.setup)
+        Upstream::of(&self.config)
     }
 
     /// Refuses to send work to a running fleet whose calls go elsewhere than this config's.
@@ -32,8 +32,7 @@ impl Context {
         // Enough to show a change, and too little to single a key out.
         let account = hash[..4].iter().map(|byte| format!("{byte:02x}")).collect();
 
-        let configured =
-            self.config().redis.as_ref().map(|_| format!("Redis at {}", store.link().describe()));
+        let configured = self.config.redis.as_ref().map(|_| format!("Redis at {}", store.link().describe()));
         // A configured Redis takes the place of the folder's private one, unless that is still in use.
         let is_anothers = configured.is_some() && PrivateRedis::running(&self.data).is_some();
         let private = (!is_anothers).then(|| self.private_home());
@@ -43,7 +42,7 @@ impl Context {
     fn private_home(&self) -> String {
         let whole = |path: &Path| fs::canonicalize(Path::new(".").join(path)).unwrap_or_else(|_| path.into());
         let folder = whole(self.data.parent().unwrap_or(&self.data));
-        let ledger = self.config().database.strip_prefix("sqlite://").map(|path| whole(Path::new(path)));
+        let ledger = self.config.database.strip_prefix("sqlite://").map(|path| whole(Path::new(path)));
         // A folder that holds its ledger can be moved with it.
         let is_within =
             |ledger: &Path| ledger.parent().is_some_and(|at| at == folder || at == whole(&self.data));

@@ -49,7 +49,7 @@ async fn foretell(
             "Nothing was sent. Job {name} would be resumed: {} of {} are done, and it has {} reserved for the rest.",
             job.done(),
             count(job.total, "task"),
-            context.setup.extras.priced(job.reserved())
+            context.config.priced(job.reserved())
         ));
         return Ok(Exit::Done);
     }
@@ -65,7 +65,7 @@ async fn show(
     supersedes: Option<&str>,
 ) -> Result<Exit> {
     let state = store.state().await?;
-    let ledger = match Ledger::open_existing(&context.config().database).await {
+    let ledger = match Ledger::open_existing(&context.config.database).await {
         // A producer's host need not have the fleet's database.
         Err(error) if state.has_leader() => {
             note(format!("Stored answers are left out: {error}."));
@@ -82,8 +82,8 @@ async fn show(
     }
     let reuse = flags.terms.reuse;
     let options = &flags.terms.options(flags.series.as_deref(), state.time())?;
-    let question = Question { name, file, options, reuse, funds, pace, supersedes };
-    let estimate = question.answer(&context.setup, store, ledger.as_ref()).await?;
+    let question = Question { name, file, options, funds, pace, supersedes };
+    let estimate = question.answer(&context.config, store, ledger.as_ref()).await?;
 
     let row = |(endpoint, share): (&String, &Share)| {
         [
@@ -107,7 +107,7 @@ async fn show(
 }
 
 fn configured_pace(context: &Context) -> Pace {
-    let limits = &context.config().limits;
+    let limits = &context.config.limits;
     Pace {
         credits_per_second: limits.credits_per_second.to_f64(),
         requests_per_second: limits.requests_per_second,
@@ -125,7 +125,7 @@ async fn fleet_funds(store: &Store) -> Result<Funds> {
 /// With no coordinator, the balance comes from the provider and the period's spending from the ledger,
 /// or from Redis if a run was killed before the ledger had it all.
 async fn own_funds(context: &Context, state: &State, ledger: Option<&Ledger>) -> Result<Funds> {
-    let balance = match (context.setup.profile.balance_interval(), context.client()) {
+    let balance = match (context.config.profile.balance_interval(), context.client()) {
         (None, _) => None,
         (Some(_), Ok(client)) => Some(client.balance().await?),
         (Some(_), Err(error)) => {
@@ -133,7 +133,7 @@ async fn own_funds(context: &Context, state: &State, ledger: Option<&Ledger>) ->
             None
         }
     };
-    let budget = &context.config().budget;
+    let budget = &context.config.budget;
     let today = budget.timezone.to_datetime(state.time()).date();
     let days = match ledger {
         Some(ledger) => ledger.spent_by_day(today.first_of_month()).await?,

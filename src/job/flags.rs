@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use creditfleet_core::Credits;
 use creditfleet_core::chain::{Asked, Until, parse_pages};
-use creditfleet_core::config::{Reading, Settings, Target, Template};
+use creditfleet_core::config::{Config, Reading, Target, Template};
 use creditfleet_core::inbox::{JobOptions, parse_deadline};
 use creditfleet_core::reuse::Reuse;
 use creditfleet_core::task::{Policy, check_name};
@@ -42,6 +42,7 @@ impl Terms {
             series: series.map(String::from),
             deadline: deadline.transpose().map_err(bad_input)?,
             max_credits: self.max_credits,
+            reuse: self.reuse,
         })
     }
 }
@@ -138,8 +139,8 @@ impl ReadingFlags {
 
 impl JobFlags {
     /// Checks the whole file.
-    pub fn open(&self, settings: &Settings) -> Result<TaskFile> {
-        let file = TaskFile::read(&self.file, settings, &self.reading.clone().reading().map_err(bad_input)?)?;
+    pub fn open(&self, config: &Config) -> Result<TaskFile> {
+        let file = TaskFile::read(&self.file, config, &self.reading.clone().reading().map_err(bad_input)?)?;
         file.notes().iter().for_each(note);
         Ok(file)
     }

@@ -20,18 +20,18 @@ const HOUR: u64 = 3600;
 
 /// Says what `--reuse` would save of the tasks for which nobody has set it, if anything.
 pub async fn hint(context: &Context, file: &TaskFile, job: Option<Reuse>, now: Timestamp) -> Result<()> {
-    if job.is_some() || context.setup.extras.reuse.is_some() {
+    if job.is_some() || context.config.reuse.is_some() {
         warn_of_a_flag_in_vain(context, job);
         return Ok(());
     }
-    let askers = Askers::of(&context.setup, file, None, |reuse| reuse.is_none().then_some(Duration::MAX))?;
+    let askers = Askers::of(&context.config, file, None, |reuse| reuse.is_none().then_some(Duration::MAX))?;
     let with_the_ledger = async {
-        let ledger = Ledger::open_existing(&context.config().database).await?;
-        askers.forecast(&context.setup, ledger.as_ref(), now).await
+        let ledger = Ledger::open_existing(&context.config.database).await?;
+        askers.forecast(&context.config, ledger.as_ref(), now).await
     };
     let forecast = match timeout(HINT_WAIT, with_the_ledger).await {
         Ok(Ok(forecast)) => forecast,
-        _ => askers.forecast(&context.setup, None, now).await?,
+        _ => askers.forecast(&context.config, None, now).await?,
     };
     if let Some(tasks) = forecast.describe().filter(|_| forecast.saved > Credits::ZERO) {
         let hours = forecast.oldest.as_secs() / HOUR + 1;
@@ -43,19 +43,16 @@ pub async fn hint(context: &Context, file: &TaskFile, job: Option<Reuse>, now: T
             true => format!("Reuse is off. `--reuse {age}`"),
             false => format!("Reuse is not set for some tasks. `reuse: {age}` in the config"),
         };
-        note(format!(
-            "{advice} would answer {tasks}, and save {}.",
-            context.setup.extras.priced(forecast.saved)
-        ));
+        note(format!("{advice} would answer {tasks}, and save {}.", context.config.priced(forecast.saved)));
     }
     Ok(())
 }
 
 fn warn_of_a_flag_in_vain(context: &Context, flag: Option<Reuse>) {
-    let (Some(age), retain) = (flag.and_then(Reuse::max_age), context.config().results.retain) else {
+    let (Some(age), retain) = (flag.and_then(Reuse::max_age), context.config.results.retain) else {
         return;
     };
-    if context.setup.extras.reuse == Some(Reuse::Never) {
+    if context.config.reuse == Some(Reuse::Never) {
         note(
             "--reuse does not apply, because the config has `reuse: never`. Take that out to reuse answers.",
         );

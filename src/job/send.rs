@@ -9,12 +9,10 @@ use creditfleet_coordinator::BAD_KEY_ALERT;
 use creditfleet_core::inbox::JobOptions;
 use creditfleet_core::row::Row;
 use creditfleet_files::tasks::TaskFile;
-use creditfleet_jobs::free_name;
+use creditfleet_jobs::{Sending, Sent, free_name};
 use creditfleet_ledger::JobKey;
 use creditfleet_store::Store;
 use creditfleet_store::job::{Job, Stage};
-use creditfleet_store::producer::Producer;
-use creditfleet_store::stream::position;
 
 use super::flags::{JobFlags, Terms};
 use super::poll;
@@ -98,7 +96,7 @@ pub async fn send_file(
         note(format!("Job {name} has been admitted already, so --reuse does not apply to it."));
     }
     let options = flags.terms.options(flags.series.as_deref(), now)?;
-    let sent = send_through(Producer::new(store, name).reusing(reuse), store, name, file, &options).await?;
+    let sent = send(store, name, file, &options, None).await?;
     if job.state != Stage::Unknown
         && file.keeps()
         && store.job_claim(name).await? == Some(file.digest())
@@ -112,7 +110,7 @@ pub async fn send_file(
 /// A job that had its tasks already may have been sent without `--keep`, or before its kept cells were edited.
 async fn keep_anew(context: &Context, job: JobKey, file: &TaskFile) -> Result<()> {
     let (ledger, mut cells, mut bytes) = (context.ledger().await?, BTreeMap::new(), 0);
-    for task in file.full_tasks()? {
+    for task in file.tasks() {
         let Row { order: Some(order), kept: Some(kept) } = task?.row else { continue };
         bytes += kept.len();
         cells.insert(order.task, kept);
@@ -124,73 +122,33 @@ async fn keep_anew(context: &Context, job: JobKey, file: &TaskFile) -> Result<()
     Ok(ledger.keep_cells(&job, cells).await?)
 }
 
-/// Sends whatever the job still lacks, of tasks and a start, and returns it once it has its verdict.
-pub async fn send(store: &Store, name: &str, file: &TaskFile, options: &JobOptions) -> Result<Job> {
-    send_through(Producer::new(store, name), store, name, file, options).await
-}
-
-/// As [`send`], with a producer for that job.
-pub async fn send_through(
-    mut producer: Producer,
+/// Sends whatever the job still lacks, and returns it once it has its verdict.
+pub async fn send(
     store: &Store,
     name: &str,
     file: &TaskFile,
     options: &JobOptions,
+    replays: Option<u64>,
 ) -> Result<Job> {
-    let (mut job, digest) = (store.job(name).await?, file.digest());
-    let earlier = store.claim_job(name, &digest).await?;
-    let mut is_ours = earlier.as_ref().is_none_or(|earlier| *earlier == digest);
-    if job.state == Stage::Unknown && !is_ours {
-        // The other file's tasks may be in the inbox yet.
-        pass_inbox(store).await?;
-        job = store.job(name).await?;
-        is_ours = job.state == Stage::Unknown;
-        if is_ours {
-            store.reclaim_job(name, &digest).await?;
-        }
-    }
-    if job.state != Stage::Unknown && earlier.is_none() {
-        // Another client sent this job's tasks.
-        store.reclaim_job(name, "").await?;
-        is_ours = false;
-    }
-    if !is_ours {
+    let sent = Sending { name, file, options, mark: &file.digest(), replays }.send(store).await?;
+    if !sent.is_ours {
         note(format!(
             "Job {name} already has its tasks, from elsewhere. None were added from this file; give it another --job to send them."
         ));
     }
-
-    let total = match job.state {
-        Stage::Starting | Stage::Running | Stage::Finished => return verdict(store, name, None).await,
-        Stage::Refused if job.verdict != "count" => job.total,
-        _ if is_ours => {
-            for task in file.full_tasks()? {
-                producer.add_full(&task?).await?;
-            }
-            file.len()
-        }
-        _ => file.len(),
-    };
-    let entry = producer.start(total, options).await?;
-    verdict(store, name, Some(&entry)).await
+    verdict(store, name, &sent).await
 }
 
-/// Waits until the coordinator has taken what the inbox holds now.
+/// Waits until the coordinator has taken what the inbox holds now, through any outage.
 pub async fn pass_inbox(store: &Store) -> Result<()> {
-    let last = position(&store.last_id(&store.keys().inbox()).await?);
-    poll(async || {
-        let first = store.first_id(&store.keys().inbox()).await?;
-        Ok(first.is_none_or(|first| position(&first) > last).then_some(()))
-    })
-    .await
+    poll(async || Ok(Some(creditfleet_jobs::pass_inbox(store).await?))).await
 }
 
-async fn verdict(store: &Store, name: &str, entry: Option<&str>) -> Result<Job> {
+async fn verdict(store: &Store, name: &str, sent: &Sent) -> Result<Job> {
     let (began, mut told) = (Instant::now(), String::new());
     poll(async || {
         let job = store.job(name).await?;
-        let is_answered = entry.is_none_or(|entry| position(&job.decided_entry) >= position(entry));
-        if is_answered && job.state != Stage::Starting {
+        if sent.is_decided(&job) {
             return Ok(Some(job));
         }
         if let Some(problem) = store.alerts().await?.get(BAD_KEY_ALERT) {

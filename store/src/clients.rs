@@ -21,7 +21,6 @@ fn client_named(name: &str, allowances: &Allowances) -> Option<Client> {
     Some(Client { tag: tag.into(), value: value.into() })
 }
 
-#[doc(hidden)]
 impl Store {
     pub async fn client_standing(&self, allowances: &Allowances, client: &Client) -> Result<Standing> {
         let mut figures = [Credits::ZERO; 3];

@@ -72,7 +72,6 @@ macro_rules! record {
     }) => {
         $(#[$outer])*
         #[derive(Clone, Debug, Default, PartialEq)]
-        #[non_exhaustive]
         pub struct $name { $($(#[$inner])* $visibility $member: $kind,)* }
 
         impl<'de> serde::Deserialize<'de> for $crate::fields::Replied<$name> {

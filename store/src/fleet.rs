@@ -59,7 +59,6 @@ impl Store {
     }
 
     /// The same fleet on a connection of its own, for long replies that would hold up other commands.
-    #[doc(hidden)]
     pub fn apart(&self) -> Self {
         Self { link: self.link.apart(), keys: self.keys.clone() }
     }

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use creditfleet_core::task::FullTask;
+use creditfleet_core::task::Task;
 
 use crate::{Result, Store};
 
-#[doc(hidden)]
 impl Store {
     /// Sends one task with no job, however long the inbox is.
-    pub async fn send_task(&self, FullTask { task, reuse, .. }: &FullTask) -> Result<()> {
+    pub async fn send_task(&self, task: &Task) -> Result<()> {
         let entry = ("id", &task.id, "endpoint", &task.endpoint, "payload", &task.payload);
         let optional =
-            (task.tags.as_ref().map(|tags| ("tags", tags)), reuse.map(|age| ("reuse", age.to_string())));
+            (task.tags.as_ref().map(|tags| ("tags", tags)), task.reuse.map(|age| ("reuse", age.to_string())));
         self.ask("XADD", (self.keys().inbox(), "*", entry, "priority", task.priority.number(), optional))
             .await
     }

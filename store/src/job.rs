@@ -94,7 +94,6 @@ record! {
         pub cancelled: u64,
         pub duplicates: u64,
         /// Those of its tasks that are later pages or follow-ups.
-        #[doc(hidden)]
         pub made: u64,
         /// What its admitted tasks were planned to cost.
         pub cost: Credits,
@@ -105,24 +104,18 @@ record! {
         pub saved: Credits,
         #[serde(skip)]
         reuse: String,
-        #[doc(hidden)]
         #[serde(skip)]
         pub has_askers: bool,
-        #[doc(hidden)]
         #[serde(skip)]
         pub must_sort: bool,
-        #[doc(hidden)]
         #[serde(skip)]
         pub generation: u64,
         /// Some of its tasks may cost less than their bound, or lead to further ones.
-        #[doc(hidden)]
         #[serde(skip)]
         pub bounded: bool,
         /// The most that those further ones can cost, and the number of tasks for which that is not known.
-        #[doc(hidden)]
         #[serde(skip)]
         pub later: Credits,
-        #[doc(hidden)]
         #[serde(skip)]
         pub boundless: u64,
         /// The credits on hand for its waiting tasks, less `spare`.
@@ -159,10 +152,10 @@ impl Job {
             series: Some(self.series.clone()).filter(|series| !series.is_empty()),
             deadline: self.deadline,
             max_credits: self.capped.then_some(self.max_credits),
+            reuse: self.reuse(),
         }
     }
 
-    #[doc(hidden)]
     pub fn reuse(&self) -> Option<Reuse> {
         self.reuse.parse().ok()
     }
@@ -186,13 +179,11 @@ impl Job {
         self.succeeded + self.unsuccessful()
     }
 
-    #[doc(hidden)]
     pub fn spent(&self) -> Credits {
         self.confirmed + self.unknown
     }
 
     /// Whether its open tasks may lead to further ones.
-    #[doc(hidden)]
     pub fn may_grow(&self) -> bool {
         self.later > Credits::ZERO || self.boundless > 0
     }

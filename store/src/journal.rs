@@ -3,11 +3,10 @@
 mod format1;
 mod log;
 mod result;
-#[doc(hidden)]
 pub mod single;
 
-use creditfleet_core::record::{Attempt, Event, FullAttempt, JobRecord, Window};
-use creditfleet_core::result::{FullResult, TaskResult};
+use creditfleet_core::record::{Attempt, Event, JobRecord, Window};
+use creditfleet_core::result::TaskResult;
 
 use crate::fields::instant;
 use crate::stream::{RawEntry, parsed, text};
@@ -22,6 +21,7 @@ pub struct Step {
     pub id: String,
     pub attempts: Vec<Attempt>,
     pub events: Vec<Event>,
+    pub jobs: Vec<JobRecord>,
     pub window: Option<Window>,
     /// The id of its last result, if it wrote any.
     pub results_to: Option<String>,
@@ -30,45 +30,26 @@ pub struct Step {
     pub failed: u64,
 }
 
-/// A step with all that SQL keeps of it. Its attempts are here, and not in `step`.
-#[doc(hidden)]
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct FullStep {
-    pub step: Step,
-    pub attempts: Vec<FullAttempt>,
-    pub jobs: Vec<JobRecord>,
-}
-
 impl Step {
     pub fn read(entry: RawEntry) -> Result<Self> {
-        let FullStep { step, attempts, .. } = FullStep::read(entry)?;
-        Ok(Self { attempts: attempts.into_iter().map(|full| full.attempt).collect(), ..step })
-    }
-}
-
-impl FullStep {
-    pub fn read(entry: RawEntry) -> Result<Self> {
-        let mut full = Self::default();
-        full.step.id = entry.id.clone();
+        let mut step = Self { id: entry.id.clone(), ..Self::default() };
         for (name, value) in entry.into_pairs().filter(|(_, value)| !value.is_empty()) {
             match &name[..] {
-                b"log" => log::read(&value, &mut full)?,
-                name => full.set(name, value).ok_or(Error::Unreadable("a journal entry"))?,
+                b"log" => log::read(&value, &mut step)?,
+                name => step.set(name, value).ok_or(Error::Unreadable("a journal entry"))?,
             }
         }
-        Ok(full)
+        Ok(step)
     }
 
     fn set(&mut self, name: &[u8], value: Vec<u8>) -> Option<()> {
-        let step = &mut self.step;
         match name {
-            b"attempts" => self.attempts.extend(format1::attempts(value)?.into_iter().map(FullAttempt::from)),
-            b"events" => step.events = format1::events(value)?,
-            b"window" => step.window = Some(serde_json::from_slice(&value).ok()?),
-            b"results_to" => step.results_to = Some(text(value)),
-            b"written_bytes" => step.written_bytes = parsed(&value)?,
-            b"failed" => step.failed = parsed(&value)?,
+            b"attempts" => self.attempts.extend(format1::attempts(value)?),
+            b"events" => self.events = format1::events(value)?,
+            b"window" => self.window = Some(serde_json::from_slice(&value).ok()?),
+            b"results_to" => self.results_to = Some(text(value)),
+            b"written_bytes" => self.written_bytes = parsed(&value)?,
+            b"failed" => self.failed = parsed(&value)?,
             _ => {}
         }
         Some(())
@@ -78,11 +59,6 @@ impl FullStep {
 impl Store {
     /// The results after the id `after`, as far as the id `last` (`+`: the newest).
     pub async fn results(&self, after: &str, last: &str) -> Result<Vec<TaskResult>> {
-        Ok(self.full_results(after, last).await?.into_iter().map(|full| full.result).collect())
-    }
-
-    #[doc(hidden)]
-    pub async fn full_results(&self, after: &str, last: &str) -> Result<Vec<FullResult>> {
         let (key, mut after, mut results) = (self.keys().results(), after.to_owned(), Vec::new());
         while after != last {
             let entries = self.range(&key, &after, last, RESULTS_A_READ).await?;

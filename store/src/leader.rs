@@ -27,11 +27,8 @@ use uuid::Uuid;
 
 pub use self::admission::JobLanes;
 pub use self::books::{Observed, Stored};
-pub use self::cover::Cover;
 pub use self::intake::Stop;
-#[doc(hidden)]
 pub use self::reuse::{Answered, Page, Served, Serving, Waiting};
-#[doc(hidden)]
 pub use self::{clients::Period, sequels::Made};
 use crate::fields::Replied;
 use crate::state::State;
@@ -181,13 +178,11 @@ impl Leader {
     }
 
     /// Leaves the trace of a scheduled run that could not be started, as a job that has ended.
-    #[doc(hidden)]
     pub async fn miss(&self, job: &str, series: &str, text: &str) -> Result<()> {
         self.run(&Miss { job, series, text }).await
     }
 
     /// Ends a scheduled run, unless it has been admitted.
-    #[doc(hidden)]
     pub async fn supersede(&self, job: &str) -> Result<()> {
         self.store.supersede(job, false).await
     }

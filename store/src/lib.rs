@@ -48,9 +48,7 @@ pub mod upstream;
 mod wire;
 
 pub use fleet::{Cancelled, Store};
-#[doc(hidden)]
 pub use prices::LearnedPrice;
-#[doc(hidden)]
 pub use recall::Recalled;
 pub use scripts::Error;
 

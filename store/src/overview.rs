@@ -171,7 +171,6 @@ impl Store {
 
 impl Rate {
     /// `binding` as a sentence that stands alone, without its full stop.
-    #[doc(hidden)]
     pub fn describe(&self) -> String {
         let binding = self.binding.as_str();
         match binding.split_once(": ") {

@@ -119,7 +119,7 @@ impl<'a> LaneName<'a> {
 
 /// A task with no job reserves call by call, and so nothing for its sequels.
 pub(crate) fn later_of(arrival: &Arrival) -> i64 {
-    let is_counted = arrival.quote.is_bounded && !arrival.entry.job.is_empty();
+    let is_counted = arrival.quote.is_bounded && !arrival.job.is_empty();
     if is_counted { arrival.quote.later.map_or(BOUNDLESS, Credits::micros) } else { 0 }
 }
 
@@ -129,9 +129,9 @@ pub(crate) fn pack(arrival: &Arrival, task: &Task) -> Vec<u8> {
         id: &task.id,
         payload: &task.payload,
         tags: task.tags.as_deref().unwrap_or_default(),
-        reuse: arrival.reuse,
-        at: arrival.row.order.as_ref().map(ToString::to_string).unwrap_or_default(),
-        kept: arrival.row.kept.as_deref().unwrap_or_default(),
+        reuse: task.reuse,
+        at: task.row.order.as_ref().map(ToString::to_string).unwrap_or_default(),
+        kept: task.row.kept.as_deref().unwrap_or_default(),
         folded: task.tags.as_deref().and_then(allowance::folded).unwrap_or_default(),
         circle: arrival.circle,
         later: later_of(arrival),
@@ -140,7 +140,7 @@ pub(crate) fn pack(arrival: &Arrival, task: &Task) -> Vec<u8> {
     if let Answering::Shared(request) = arrival.answering {
         written.request = request.to_string();
     }
-    if let Some(chain) = &arrival.chain {
+    if let Some(chain) = &task.chain {
         written.chain = chain.without_its_ticket().to_json();
         written.parent = chain.parent.as_deref().unwrap_or_default();
         (written.page, written.items_before) = (chain.page, chain.items_before);
@@ -155,7 +155,7 @@ pub(crate) fn pack(arrival: &Arrival, task: &Task) -> Vec<u8> {
     }
     if let Some(ticket) = arrival.ticket() {
         (written.ticket, written.rechecks, written.alone) = (ticket, true, true);
-        written.ticket_expired = arrival.chain.as_ref().is_some_and(|chain| !chain.ticket_is_live);
+        written.ticket_expired = task.chain.as_ref().is_some_and(|chain| !chain.ticket_is_live);
     }
     packed(&written)
 }

@@ -17,7 +17,7 @@ received! {
 /// A price that is in force in place of the catalog's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LearnedPrice {
-    /// As [`price_class`](creditfleet_core::inbox::price_class) names it.
+    /// As its tasks' quotes name it.
     pub class: String,
     pub endpoint: String,
     /// What the catalog says for the payloads of this class.
@@ -32,13 +32,11 @@ impl Store {
         Ok(prices.into_iter().find(|price| price.class == endpoint).map(|price| price.learned))
     }
 
-    #[doc(hidden)]
     pub async fn learned_prices(&self) -> Result<Vec<LearnedPrice>> {
         self.learned(None, false).await
     }
 
     /// Drops the learned prices of one endpoint or of all, and returns them.
-    #[doc(hidden)]
     pub async fn reset_prices(&self, endpoint: Option<&str>) -> Result<Vec<LearnedPrice>> {
         self.learned(endpoint, true).await
     }

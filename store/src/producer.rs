@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use creditfleet_core::inbox::{JobOptions, replayed_job};
-use creditfleet_core::reuse::Reuse;
-use creditfleet_core::task::{FullTask, Priority, Task};
+use creditfleet_core::inbox::JobOptions;
+use creditfleet_core::task::{Priority, Task};
 use redis::Pipeline;
 
 use crate::{Result, Store};
@@ -22,45 +21,33 @@ pub struct Producer {
     job: String,
     /// Marks each entry of a replay.
     replay_of: Option<(&'static str, String)>,
-    reuse: Option<String>,
+    options: JobOptions,
     group: Pipeline,
     bytes: usize,
 }
 
 impl Producer {
-    /// The empty name sends tasks with no job, and one from `replay_name` sends a replay.
-    pub fn new(store: &Store, job: &str) -> Self {
+    /// The empty name sends tasks with no job.
+    pub fn new(store: &Store, job: &str, options: &JobOptions) -> Self {
         Self {
             store: store.clone(),
             inbox: store.keys().inbox(),
             job: job.into(),
-            replay_of: replayed_job(job).map(|_| ("replay_of", "latest".into())),
-            reuse: None,
+            replay_of: None,
+            options: options.clone(),
             group: redis::pipe(),
             bytes: 0,
         }
     }
 
-    /// Names the job that this replays by its id.
-    #[doc(hidden)]
-    pub fn replaying(mut self, id: u64) -> Self {
-        self.replay_of = Some(("replay_of", id.to_string()));
-        self
-    }
-
-    /// Gives the job its `reuse`.
-    #[doc(hidden)]
-    pub fn reusing(mut self, reuse: Option<Reuse>) -> Self {
-        self.reuse = reuse.map(|reuse| reuse.to_string());
+    /// Makes it a replay of the job with that id.
+    pub fn replaying(mut self, id: Option<u64>) -> Self {
+        self.replay_of = id.map(|id| ("replay_of", id.to_string()));
         self
     }
 
     pub async fn add(&mut self, task: &Task) -> Result<()> {
-        self.add_full(&task.clone().into()).await
-    }
-
-    #[doc(hidden)]
-    pub async fn add_full(&mut self, FullTask { task, reuse, chain, row }: &FullTask) -> Result<()> {
+        let Task { reuse, chain, row, .. } = task;
         self.group.cmd("XADD").arg((&self.inbox, "*", "job", &self.job, "id", &task.id));
         self.group.arg(("endpoint", &task.endpoint, "payload", &task.payload, &self.replay_of));
         self.group.arg((task.priority != Priority::default()).then(|| ("priority", task.priority.number())));
@@ -68,7 +55,7 @@ impl Producer {
         self.group.arg(chain.as_ref().map(|chain| ("chain", chain.to_json())));
         self.group.arg(row.order.as_ref().map(|order| ("task_order", order.to_string())));
         self.group.arg(row.kept.as_ref().map(|kept| ("kept", kept)));
-        self.group.arg(self.reuse.as_ref().map(|reuse| ("job_reuse", reuse)));
+        self.group.arg(self.options.reuse.map(|reuse| ("job_reuse", reuse.to_string())));
         self.group.arg(task.tags.as_ref().map(|tags| ("tags", tags))).ignore();
         self.bytes += task.payload.len() + row.kept.as_ref().map_or(0, String::len);
         if self.group.len() >= GROUP_TASKS || self.bytes >= GROUP_BYTES {
@@ -94,14 +81,14 @@ impl Producer {
     }
 
     /// Sends the start entry after the tasks, and returns its id.
-    pub async fn start(mut self, count: u64, options: &JobOptions) -> Result<String> {
+    pub async fn start(mut self, count: u64) -> Result<String> {
         self.flush().await?;
-        let JobOptions { policy, series, deadline, max_credits } = options;
+        let JobOptions { policy, series, deadline, max_credits, reuse } = &self.options;
         let entry = (&self.inbox, "*", "job", &self.job, "start", count, "policy", policy.as_str());
         let optional = (
             series.as_ref().map(|series| ("series", series)),
             deadline.map(|deadline| ("deadline", deadline.to_string())),
-            self.reuse.as_ref().map(|reuse| ("reuse", reuse)),
+            reuse.map(|reuse| ("reuse", reuse.to_string())),
             max_credits.map(|most| ("max_credits", most.to_string())),
         );
         self.store.ask("XADD", (entry, optional, &self.replay_of)).await

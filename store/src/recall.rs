@@ -19,22 +19,21 @@ const SEARCHES: usize = 8;
 requests! {
     "inspect" Inspect<'a> { job: &'a str, cursor: &'a str } -> Inspected;
     "recall" Recall<'a> {
-        job: &'a str, lane: OrFalse<&'a str>, cursor: &'a str, last_place: u64, ids: OrFalse<&'a [String]>, reason: &'a str,
+        lane: OrFalse<&'a str>, cursor: &'a str, last_place: u64, ids: OrFalse<&'a [String]>, reason: &'a str,
     } -> RecalledPage;
 }
 
 received! {
     Inspected { lanes: Vec<InspectedLane>, cursor: String }
-    InspectedLane { name: String, priority: usize, is_retry: bool, price: i64, length: u64, last_place: u64 }
+    InspectedLane { name: String, priority: usize, price: i64, length: u64, last_place: u64 }
     RecalledPage { ended: Vec<String>, cursor: String, is_full: bool }
 }
 
 /// Which tasks to end, and the reason that their results give.
 #[derive(Clone, Copy)]
-pub(crate) struct Recalling<'a> {
-    pub job: &'a str,
-    pub ids: Option<&'a [String]>,
-    pub reason: &'a str,
+struct Recalling<'a> {
+    ids: Option<&'a [String]>,
+    reason: &'a str,
 }
 
 /// What became of the tasks with no job that were to be cancelled.
@@ -64,16 +63,16 @@ impl Store {
 
     /// Ends tasks at these places of a lane, or with no lane, delayed ones. Returns their ids, unless results
     /// must wait for SQL.
-    pub(crate) async fn recall(
+    async fn recall(
         &self,
-        Recalling { job, ids, reason }: Recalling<'_>,
+        Recalling { ids, reason }: Recalling<'_>,
         lane: Option<&str>,
         places: RangeInclusive<u64>,
     ) -> Result<Option<Vec<String>>> {
         let (mut ended, mut cursor) = (Vec::new(), places.start().to_string());
         while !cursor.is_empty() {
             let (lane, ids, last_place) = (OrFalse(lane), OrFalse(ids), *places.end());
-            let page = self.run(&Recall { job, lane, cursor: &cursor, last_place, ids, reason }).await?;
+            let page = self.run(&Recall { lane, cursor: &cursor, last_place, ids, reason }).await?;
             if page.is_full {
                 return Ok(None);
             }
@@ -84,7 +83,6 @@ impl Store {
     }
 
     /// Cancels the tasks with no job that have these ids, or all that have left the inbox.
-    #[doc(hidden)]
     pub async fn cancel_tasks(&self, ids: Option<&[String]>) -> Result<Recalled> {
         let mut recalled = self.cancel_once(ids).await?;
         // A later page or a follow-up may be made, or placed, in a lane that has just been searched.
@@ -112,8 +110,7 @@ impl Store {
             None => self.ids_in_flight().await?,
         };
         self.mark_cancelled(&marked).await?;
-        let (recalling, mut recalled) =
-            (Recalling { job: "", ids, reason: "cancelled" }, Recalled::default());
+        let (recalling, mut recalled) = (Recalling { ids, reason: "cancelled" }, Recalled::default());
         recalled.add(self.recall(recalling, None, 0..=0).await?);
         for lane in self.inspect("").await? {
             recalled.add(self.recall(recalling, Some(&lane.name), 0..=lane.last_place).await?);
@@ -128,9 +125,8 @@ impl Store {
     }
 
     /// Ends the tasks with no job that have waited too long. `now` is by Redis's clock.
-    #[doc(hidden)]
     pub async fn expire_tasks(&self, now: u64) -> Result<()> {
-        let recalling = Recalling { job: "", ids: None, reason: "expired" };
+        let recalling = Recalling { ids: None, reason: "expired" };
         for lane in self.inspect("").await? {
             self.recall(recalling, Some(&lane.name), 0..=now.saturating_sub(micros(LONGEST_WAIT))).await?;
         }

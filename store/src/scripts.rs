@@ -114,7 +114,6 @@ impl Store {
     }
 
     /// Returns whether the data now has the current format.
-    #[doc(hidden)]
     pub async fn migrate_one_step(&self) -> Result<bool> {
         Ok(self.evaluate::<Migrate>(&self.command(&Migrate {}, "", Attachments::default())).await?.0.done)
     }

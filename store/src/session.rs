@@ -114,7 +114,6 @@ impl Session {
     }
 
     /// Says where this worker's calls go. Without that, its answers are not reused.
-    #[doc(hidden)]
     pub fn calling(self, source: Source) -> Self {
         Self { source: source.0.to_string(), ..self }
     }

@@ -32,7 +32,6 @@ record! {
         pub quietest_worker: u64,
         /// The workers that can take calls.
         pub takers: u64,
-        #[doc(hidden)]
         pub upgraded_at: u64,
 
         pub rate: f64,
@@ -54,14 +53,12 @@ record! {
         pub throttled_credits: f64,
         pub throttled_sent_at: u64,
         /// Throttled calls that turned out to be a suspect's.
-        #[doc(hidden)]
         pub excused_calls: u64,
         /// Calls in a row that were throttled or refused.
         pub refusals: u64,
         pub refused_price: Credits,
         pub empty_at: u64,
         /// The account is said to be empty, or calls keep being refused.
-        #[doc(hidden)]
         pub doubts_the_account: bool,
 
         pub inbox: u64,
@@ -80,20 +77,15 @@ record! {
         pub reused: u64,
         pub saved: Credits,
         /// Lanes whose tasks wait to be served a stored answer.
-        #[doc(hidden)]
         pub answered: u64,
         /// Lanes whose tasks an answer has made, and which wait to be priced.
-        #[doc(hidden)]
         pub made: u64,
         /// Running jobs that may give credits back.
-        #[doc(hidden)]
         pub bounded_jobs: u64,
         /// The tags that allowances go by, each on a line.
-        #[doc(hidden)]
         pub allowance_tags: String,
         /// Such as 20400302.
         pub(crate) today: u64,
-        #[doc(hidden)]
         pub has_twins: bool,
         pub open_jobs: u64,
         pub starting: u64,
@@ -142,7 +134,6 @@ record! {
         pub assumed: Credits,
         pub unexplained: Credits,
         /// Closed charges that look unbilled, and that the caps have not had back yet.
-        #[doc(hidden)]
         pub unbilled: Credits,
         pub late: u64,
         pub closed_at: u64,
@@ -188,7 +179,6 @@ impl State {
     }
 
     /// What the rate controller goes by.
-    #[doc(hidden)]
     pub fn sample(&self) -> Sample {
         Sample {
             now_us: self.now,
@@ -202,7 +192,6 @@ impl State {
     }
 
     /// Whether SQL has every result of a job that has finished. This state must have been read after the job.
-    #[doc(hidden)]
     pub fn has_stored(&self, job: &Job) -> bool {
         let stored_ms = position(&self.results_stored).0 as i64;
         self.journal == 0 || job.finished_at.is_none_or(|at| stored_ms > at.as_millisecond())

@@ -28,7 +28,6 @@ impl Store {
     }
 
     /// What [`claim_job`](Self::claim_job) has noted for that name.
-    #[doc(hidden)]
     pub async fn job_claim(&self, job: &str) -> Result<Option<String>> {
         self.ask("GET", self.keys().file(job)).await
     }
@@ -74,7 +73,6 @@ impl Store {
     }
 
     /// Gives a job a new cap or deadline. False unless it is starting or running.
-    #[doc(hidden)]
     pub async fn amend(
         &self,
         job: &str,
@@ -87,7 +85,6 @@ impl Store {
 
     /// Notes the job's `--deadline` as it was typed, and returns whether that differs from the last one. The
     /// same `2h` on a resumed run is not a new deadline.
-    #[doc(hidden)]
     pub async fn note_deadline(&self, job: &str, typed: &str) -> Result<bool> {
         let set = (self.keys().deadline(job), typed, "GET", "EX", KEPT_SECONDS);
         Ok(self.ask::<Option<String>>("SET", set).await?.is_none_or(|last| last != typed))

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use creditfleet_core::config::Setup;
+use creditfleet_core::config::Config;
 use creditfleet_core::profile::parse_base_url;
 use creditfleet_core::reuse::Source;
 use tokio::time::sleep;
@@ -19,10 +19,10 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 pub struct Upstream(String);
 
 impl Upstream {
-    pub fn of(setup: &Setup) -> Self {
-        let origin = parse_base_url(&setup.base_url).map(|url| url.origin().ascii_serialization());
-        let hash = Source::of(&setup.base_url).0;
-        Self(format!("{hash:016x} {} {}", origin.unwrap_or_default(), setup.profile.name))
+    pub fn of(config: &Config) -> Self {
+        let origin = parse_base_url(&config.base_url).map(|url| url.origin().ascii_serialization());
+        let hash = Source::of(&config.base_url).0;
+        Self(format!("{hash:016x} {} {}", origin.unwrap_or_default(), config.profile.name))
     }
 
     pub fn as_str(&self) -> &str {

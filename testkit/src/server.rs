@@ -78,7 +78,6 @@ impl Redis {
     }
 
     /// Runs a fixture: one command a line, with its words parted by tabs and any byte written as `%XX`.
-    #[doc(hidden)]
     pub fn load(&self, fixture: &str) {
         let mut commands = redis::pipe();
         for line in fixture.lines() {

@@ -105,3 +105,23 @@ fn status_shows_the_allowances_to_someone_without_the_config() {
     assert_eq!(seen, &fleet.status()["budget"]["by_tag"]);
     assert_eq!(seen["client"]["c1"]["monthly"], 10.5);
 }
+
+#[test]
+fn a_typo_in_the_config_while_the_coordinator_starts_lifts_no_allowance() {
+    let (fleet, mut redis) = Fleet::shared(budget(json!({"acme": {"daily": 3}})));
+    let good = fleet.read("creditfleet.yaml");
+    fleet.write("good.yaml", &good);
+    redis.kill();
+    let (coordinator, worker) = (fleet.spawn("coordinator"), fleet.spawn("worker"));
+    [&coordinator, &worker].iter().for_each(|process| process.until_logged("trying again"));
+    fleet.write("creditfleet.yaml", &good.replace("\"lease\"", "\"leese\""));
+    redis.restart();
+    coordinator.until_logged("the last good config stays in force");
+    fleet.write_tasks(
+        "acme",
+        20,
+        |n| json!({"endpoint": "google/search", "payload": {"q": n}, "tags": {"client": "acme"}}),
+    );
+    fleet.cli("--config good.yaml submit acme.jsonl --policy degrade --wait", 4);
+    assert_eq!(fleet.billed(), 3.0);
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use creditfleet_coordinator::web::{self, Site};
-use creditfleet_files::setup::Source;
+use creditfleet_files::setup::{Source, Watched};
 use creditfleet_ledger::Ledger;
 use creditfleet_sandbox::{Canned, Options};
 use creditfleet_store::Store;
@@ -134,12 +134,13 @@ fn the_page_follows_a_fleet_and_shows_hostile_text_as_text() {
 /// A dashboard in this process, with the fleet's config.
 fn dashboard(fleet: &Fleet, redis: &Redis) -> String {
     let source = Source::locate(Some(fleet.path("creditfleet.yaml")));
-    let config = source.config().unwrap();
+    let config = source.load().unwrap();
     let ledger = fleet.runtime.block_on(Ledger::open(&config.database)).unwrap();
-    let site = Site { store: Store::new(&redis.url(), &config.fleet).unwrap(), ledger, config };
+    let store = Store::new(&redis.url(), &config.fleet).unwrap();
+    let site = Site { store, ledger, config: Watched::new(config.into(), Some(source)) };
     let listener = fleet.runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
-    fleet.runtime.spawn(web::serve_with(listener, site, Some(source), Default::default()));
+    fleet.runtime.spawn(web::serve(listener, site, Default::default()));
     address
 }
 

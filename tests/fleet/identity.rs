@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use creditfleet_core::Credits;
-use creditfleet_sandbox::{Canned, FullOptions, Options, Sandbox};
+use creditfleet_sandbox::{Canned, Options, Sandbox};
 use creditfleet_testkit::{Postgres, Redis, wait_for};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -268,9 +268,8 @@ fn ranks_that_were_finished_yesterday_but_never_handed_over_are_bought_again() {
 
 #[test]
 fn yesterdays_tickets_are_collected() {
-    let (options, redis) =
-        (FullOptions { ticket_wait: Duration::ZERO, ..FullOptions::default() }, Redis::start());
-    let fleet = Fleet::against_all(options, json!({"provider": "sandbox", "redis": redis.url()}));
+    let (options, redis) = (Options { ticket_wait: Duration::ZERO, ..Options::default() }, Redis::start());
+    let fleet = Fleet::against(options, json!({"provider": "sandbox", "redis": redis.url()}));
     fleet.write_tasks(
         "queued",
         4,

@@ -4,7 +4,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use creditfleet_core::Credits;
-use creditfleet_sandbox::{FullOptions, Options, Sandbox};
+use creditfleet_sandbox::{Options, Sandbox};
 use creditfleet_testkit::{Redis, free_port, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -39,12 +39,7 @@ impl Fleet {
     }
 
     pub fn against(options: Options, config: Value) -> Self {
-        Self::against_all(FullOptions { options, ..FullOptions::default() }, config)
-    }
-
-    pub fn against_all(mut options: FullOptions, config: Value) -> Self {
-        options.options.key = Some(KEY.into());
-        let sandbox = Sandbox::with(options);
+        let sandbox = Sandbox::new(Options { key: Some(KEY.into()), ..options });
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let quick = json!({

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use creditfleet_sandbox::{Canned, FullOptions};
+use creditfleet_sandbox::{Canned, Options};
 use creditfleet_testkit::{Redis, wait_for};
 use rustix::process::Signal;
 use serde_json::json;
@@ -11,8 +11,8 @@ use crate::support::{Fleet, having};
 
 /// It has `queued.jsonl`, whose tasks each buy that many pages.
 fn queued(count: usize, pages: u32, give_up: &str) -> Fleet {
-    let options = FullOptions { ticket_wait: Duration::ZERO, ..FullOptions::default() };
-    let fleet = Fleet::against_all(options, json!({"provider": "sandbox", "catalog": "catalog.yaml"}));
+    let options = Options { ticket_wait: Duration::ZERO, ..Options::default() };
+    let fleet = Fleet::against(options, json!({"provider": "sandbox", "catalog": "catalog.yaml"}));
     let collect = json!({"ticket": "/ticket", "path": "tickets/{ticket}", "after": "100ms", "every": "100ms", "give_up": give_up});
     let entry = json!({
         "price": 0.333333,
@@ -42,9 +42,9 @@ fn submits_are_batched_and_each_page_is_bought_once() {
     fleet
         .cli("run queued.jsonl --job queued", 0)
         .says("80 of 80 tasks succeeded; 26.66664 credits confirmed");
-    let books = fleet.sandbox.full_books();
-    assert_eq!((books.books.served, books.books.repeats), (80, 0));
-    assert!(books.books.calls - books.polls < 45, "{books:?}");
+    let books = fleet.sandbox.books();
+    assert_eq!((books.served, books.repeats), (80, 0));
+    assert!(books.calls - books.polls < 45, "{books:?}");
     for result in fleet.results("queued") {
         assert!(
             result["ticket"].is_string() && result["body"]["organic"].is_array() && result["attempts"] == 1

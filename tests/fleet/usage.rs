@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use creditfleet_sandbox::{FullOptions, Window};
+use creditfleet_sandbox::{Options, Window};
 use serde_json::json;
 
 use crate::support::{Fleet, having};
@@ -38,8 +38,8 @@ fn a_cap_or_an_allowance_is_used_to_its_end_and_never_passed() {
 fn a_task_that_no_window_could_hold_is_rejected_and_the_others_run() {
     let token_window = Some(Window { most: 1000, per: Duration::from_secs(3600) });
     let limits = json!({"credits_per_second": 1000, "windows": [{"usage": 1000, "per": "1h"}]});
-    let options = FullOptions { token_window, ..FullOptions::default() };
-    let (mut fleet, redis) = (Fleet::against_all(options, json!({})), creditfleet_testkit::Redis::start());
+    let options = Options { token_window, ..Options::default() };
+    let (mut fleet, redis) = (Fleet::against(options, json!({})), creditfleet_testkit::Redis::start());
     fleet.configure(json!({"provider": "sandbox", "limits": limits, "redis": redis.url()}));
     let _processes = fleet.start(1);
     let payload = json!({"model": "small-1", "messages": [{"content": "Hello"}], "max_tokens": 5000});

@@ -42,7 +42,7 @@ impl Calls {
     }
 
     /// Makes the call, unless its grant has lapsed by the time that it would leave.
-    pub fn start(&mut self, mut call: Call, void_at: Instant) {
+    pub fn start(&mut self, call: Call, void_at: Instant) {
         let share = self.memory.share();
         let client = self.client.within(share.clone());
         self.unsettled.insert(call.number, share);
@@ -55,12 +55,10 @@ impl Calls {
             } else if call.batched {
                 Some(Box::pin(client.call_batch(&call.path, &call.payloads)).await)
             } else {
-                let (reply, content_type) = match call.poll() {
+                Some(match call.poll() {
                     Some((collect, ticket)) => Box::pin(client.poll(collect, ticket)).await,
-                    None => client.call_typed(&call.path, call.payloads[0].clone()).await,
-                };
-                call.content_type = content_type;
-                Some(reply)
+                    None => client.call(&call.path, call.payloads[0].clone()).await,
+                })
             };
             Finished { call, latency: began.elapsed(), reply }
         });

@@ -14,7 +14,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
-use creditfleet_core::config::{FileFormat, Settings, Writing};
+use creditfleet_core::config::{FileFormat, Writing};
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_jobs::{Download, Error, Fleet, Order, Submission, apart, replay};
 use creditfleet_store::Cancelled;
@@ -89,10 +89,6 @@ async fn require_admin(
     Err(Failure(StatusCode::FORBIDDEN, why.into()))
 }
 
-fn settings(site: &Served) -> Result<Arc<Settings>, Error> {
-    site.settings.borrow().clone().ok_or(Error::Unready("this dashboard has no config file to go by"))
-}
-
 async fn pause(State(site): State<Arc<Served>>) -> Done {
     site.store.pause("from the dashboard").await?;
     Ok(said("Paused. Open calls finish, and no new one is sent."))
@@ -119,10 +115,9 @@ async fn cancel(State(site): State<Arc<Served>>, Query(asked): Query<Asked>) -> 
 }
 
 async fn start_replay(State(site): State<Arc<Served>>, Query(asked): Query<Asked>) -> Done {
-    let settings = settings(&site)?;
+    let config = site.config.current();
     let work = async move || {
-        replay::start(Fleet { store: &site.store, ledger: &site.ledger, settings: &settings }, &asked.job)
-            .await
+        replay::start(Fleet { store: &site.store, ledger: &site.ledger, config: &config }, &asked.job).await
     };
     Ok(said(apart(work)?.await?))
 }
@@ -131,7 +126,7 @@ async fn download(State(site): State<Arc<Served>>, Query(asked): Query<Asked>) -
     let format = FileFormat::of_path(Path::new(&asked.file)).map_err(Error::BadInput)?;
     let download = Download {
         ledger: site.ledger.clone(),
-        settings: Settings::clone(&*settings(&site)?),
+        config: site.config.current(),
         job: asked.job,
         writing: Writing { format, ranks: asked.ranks, ..Writing::default() },
         reader: None,
@@ -141,20 +136,20 @@ async fn download(State(site): State<Arc<Served>>, Query(asked): Query<Asked>) -
 }
 
 async fn columns(State(site): State<Arc<Served>>, Query(asked): Query<Asked>, file: Bytes) -> Done {
-    let settings = settings(&site)?;
-    let work = async move || TaskFile::headings(&file[..], Path::new(&asked.file), &settings);
+    let config = site.config.current();
+    let work = async move || TaskFile::headings(&file[..], Path::new(&asked.file), &config);
     Ok(Json(json!({ "columns": apart(work)?.await })))
 }
 
 async fn submit(State(site): State<Arc<Served>>, Query(asked): Query<Asked>, bytes: Bytes) -> Done {
-    let settings = settings(&site)?;
+    let config = site.config.current();
     let work = async move || {
         let order: Order =
             serde_json::from_str(&asked.order).map_err(|error| Error::BadInput(error.to_string()))?;
         let (name, reading) = (Path::new(&asked.file), order.reading().map_err(Error::BadInput)?);
-        let file = TaskFile::read_from(&bytes[..], name, &settings, &reading)?;
+        let file = TaskFile::read_from(&bytes[..], name, &config, &reading)?;
         let stem = &name.file_stem().unwrap_or_default().to_string_lossy();
-        let fleet = Fleet { store: &site.store, ledger: &site.ledger, settings: &settings };
+        let fleet = Fleet { store: &site.store, ledger: &site.ledger, config: &config };
         Submission { order: &order, file: &file, stem, mark: &file.digest(), is_an_admins: true }
             .make(fleet)
             .await

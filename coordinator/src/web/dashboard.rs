@@ -56,7 +56,7 @@ struct Share {
 }
 
 pub async fn page(State(site): State<Arc<Served>>) -> Response {
-    let zone = &site.config.budget.timezone;
+    let zone = &site.config.current().budget.timezone;
     let (fleet, mut problems) = match patiently(site.store.overview()).await {
         Ok(fleet) => (Some(fleet.clone()), problems(&fleet)),
         Err(cause) => (None, vec![format!("Redis cannot be read: {cause}")]),
@@ -70,9 +70,7 @@ pub async fn page(State(site): State<Arc<Served>>) -> Response {
         Books::default()
     });
     let clients = match &fleet {
-        Some(_) => {
-            patiently(site.store.client_standings(&site.extra(|extras| extras.allowances.clone()))).await
-        }
+        Some(_) => patiently(site.store.client_standings(&site.config.current().budget.by_tag)).await,
         None => Ok(Default::default()),
     };
     let mut clients = Vec::from_iter(clients.unwrap_or_else(|cause| {
@@ -105,7 +103,7 @@ async fn read_books(
 ) -> Result<Books, creditfleet_ledger::Error> {
     let month = zone.to_datetime(fleet.state.time()).date().first_of_month();
     let mut books = Books {
-        spending: ledger.report(&By::Endpoint, Some(month), None).await?,
+        spending: ledger.spending(&By::Endpoint, Some(month), None).await?,
         windows: ledger.windows(ROWS_SHOWN).await?,
         ..Books::default()
     };
@@ -116,7 +114,7 @@ async fn read_books(
     }
     if fleet.queue.dead > 0 {
         books.dead =
-            ledger.results(&Filter { statuses: vec![Status::Failed], ..Filter::default() }, 0).await?.results;
+            ledger.results(&Filter { statuses: vec![Status::Failed], ..Filter::default() }, 0).await?.0;
         books.dead.truncate(ROWS_SHOWN);
     }
     Ok(books)

@@ -31,8 +31,9 @@ struct Notice<'a> {
 
 impl Frame {
     pub fn of(site: &Served) -> Self {
-        let (name, zone) = (site.config.fleet.clone(), site.config.budget.timezone.clone());
-        Self { name, zone, money: site.extra(|extras| extras.money.clone()) }
+        let (name, zone) =
+            (site.config.current().fleet.clone(), site.config.current().budget.timezone.clone());
+        Self { name, zone, money: site.config.current().money.clone() }
     }
 
     pub fn time(&self, at: &Timestamp) -> String {

@@ -30,15 +30,15 @@ struct Scrape {
 }
 
 pub async fn serve(State(site): State<Arc<Served>>) -> Response {
-    let (store, extras) = (&site.store, site.extra(Clone::clone));
+    let (store, config) = (&site.store, site.config.current());
     let reading = async {
-        tokio::try_join!(store.overview(), store.counts(), store.client_standings(&extras.allowances))
+        tokio::try_join!(store.overview(), store.counts(), store.client_standings(&config.budget.by_tag))
     };
     let (overview, counts, mut standings) = match patiently(reading).await {
         Ok(read) => read,
         Err(why) => return (StatusCode::SERVICE_UNAVAILABLE, format!("Redis: {why}\n")).into_response(),
     };
-    let named = extras.allowances.named().filter(|(client, _)| client.value != EACH_OTHER);
+    let named = config.budget.by_tag.named().filter(|(client, _)| client.value != EACH_OTHER);
     let clients = named.filter_map(|(client, _)| standings.remove_entry(&client)).collect();
     let mut registry = Registry::with_prefix("creditfleet");
     registry.register_collector(Box::new(Scrape { overview, counts, clients }));

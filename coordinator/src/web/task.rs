@@ -6,7 +6,7 @@ use askama::Template;
 use axum::extract::{Query, State};
 use axum::response::Response;
 use creditfleet_core::json;
-use creditfleet_core::result::FullResult;
+use creditfleet_core::result::TaskResult;
 use creditfleet_core::suggest::excerpt;
 use creditfleet_ledger::LoggedAttempt;
 use serde::Deserialize;
@@ -29,7 +29,7 @@ pub struct Asked {
 #[template(path = "task.html")]
 struct Page {
     frame: Frame,
-    task: FullResult,
+    task: TaskResult,
     /// What its job goes by, which is `NAME#ID` once a later job has the name.
     job: String,
     /// The name of the fleet key that sent it.

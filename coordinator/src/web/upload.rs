@@ -18,9 +18,9 @@ struct Page {
 }
 
 pub async fn page(State(site): State<Arc<Served>>) -> Response {
-    let settings = site.settings.borrow().clone();
-    let endpoints = settings.iter().flat_map(|settings| settings.catalog.iter());
+    let config = site.config.current();
+    let endpoints = config.catalog.iter();
     let endpoints =
-        endpoints.map(|(name, entry)| (name.into(), entry.requires().first().cloned().unwrap_or("q".into())));
+        endpoints.map(|(name, entry)| (name.into(), entry.requires.first().cloned().unwrap_or("q".into())));
     render(&Page { frame: Frame::of(&site), endpoints: endpoints.collect() })
 }

@@ -73,7 +73,6 @@ impl Ruling {
 
 impl Application<'_> {
     /// `None` if it takes the `order` of the tasks to tell, as [`decide`](Self::decide) has it.
-    #[doc(hidden)]
     pub fn rule(&self, outlook: &Outlook<'_>, order: Option<&[u32]>) -> Option<Ruling> {
         let (is_strict, cap) = (self.options.policy == Policy::Strict, self.options.max_credits);
         let wanted = |due: &Due| {

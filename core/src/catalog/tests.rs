@@ -34,7 +34,7 @@ fn files_as_people_save_them_read_alike() {
 #[test]
 fn builtin_catalogs_read_back_as_written() {
     for name in Profile::BUILTIN {
-        let catalog = Profile::builtin(name).unwrap().catalog().clone();
+        let catalog = Profile::builtin(name).unwrap().catalog.clone();
         assert_eq!(Catalog::parse(&catalog.to_yaml()), Ok(catalog));
     }
 }
@@ -102,11 +102,7 @@ fn prices_follow_the_payload() {
     ];
     for (provider, endpoint, payload, price) in cases {
         let profile = Profile::builtin(provider).unwrap();
-        assert_eq!(
-            profile.catalog().get(endpoint).unwrap().price_of(payload).to_string(),
-            price,
-            "{payload}"
-        );
+        assert_eq!(profile.catalog.get(endpoint).unwrap().price_of(payload).to_string(), price, "{payload}");
     }
 }
 

@@ -22,7 +22,7 @@ impl Check {
     /// `sought` is a site, or an `until`.
     fn new(profile: &str, payload: Value, sought: &str, pages: Option<&str>) -> Result<Self, String> {
         let profile = Profile::builtin(profile).unwrap();
-        let (catalog, endpoint) = (profile.catalog().clone(), profile.search.unwrap());
+        let (catalog, endpoint) = (profile.catalog.clone(), profile.search.unwrap());
         let (until, rank) = if sought.starts_with('/') { (Some(sought), None) } else { (None, Some(sought)) };
         let mut payload = payload.to_string();
         let chain =
@@ -222,13 +222,16 @@ fn a_search_that_could_not_be_counted_is_refused() {
 fn every_built_in_search_has_hits_and_a_price_list_inherits_them() {
     for name in Profile::BUILTIN {
         let profile = Profile::builtin(name).unwrap();
-        let catalog = profile.catalog();
-        assert!(catalog.iter().all(|(_, entry)| entry.paging().is_none() || entry.hits.is_some()), "{name}");
+        let catalog = &profile.catalog;
+        assert!(
+            catalog.iter().all(|(_, entry)| entry.paging.as_ref().is_none() || entry.hits.is_some()),
+            "{name}"
+        );
         assert_eq!(&Catalog::parse(&catalog.to_yaml()).unwrap(), catalog);
     }
     let inherited = |entry: &str| {
         let mut own = Catalog::parse(&format!("search: {entry}")).unwrap();
-        own.inherit(Profile::builtin("serpapi").unwrap().catalog());
+        own.inherit(&Profile::builtin("serpapi").unwrap().catalog);
         own.find("search").unwrap().hits.is_some()
     };
     assert!(inherited("2") && inherited("{price: 2, paging: {field: start, items: /organic_results}}"));

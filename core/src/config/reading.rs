@@ -13,7 +13,6 @@ use crate::tag;
 /// The most tasks that `vary` may make of one.
 const MAX_VARIANTS: usize = 1000;
 
-#[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     /// For the tasks that name none.
@@ -32,7 +31,6 @@ pub struct Reading {
 }
 
 /// A JSON payload in which `{Column}` is filled in from each row.
-#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Template {
     File(PathBuf),
@@ -40,7 +38,6 @@ pub enum Template {
 }
 
 /// A part of a task.
-#[doc(hidden)]
 #[derive(Clone, Debug, Eq)]
 pub enum Target {
     Endpoint,

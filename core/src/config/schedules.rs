@@ -14,9 +14,9 @@ use serde_saphyr::Spanned;
 use self::lists::{FollowUp, Names, Pairs, Variants};
 use super::values::{self, credits, duration};
 use super::written::{Value, read, section};
-use super::{Extras, FileFormat, Reading, Template, Writing};
+use super::{FileFormat, Reading, Template, Writing};
 use crate::chain::{Asked, Until, parse_pages};
-use crate::schedule::{Output, Schedule, ScheduleExtras};
+use crate::schedule::{Output, Schedule};
 use crate::task::check_name;
 
 /// A run's job is named by this and its time, within the limit on names.
@@ -40,39 +40,29 @@ struct Named {
 }
 
 impl Schedules {
-    pub(super) fn check(
-        self,
-        timezone: &TimeZone,
-        extras: &mut Extras,
-    ) -> Result<BTreeMap<String, Schedule>, String> {
-        let mut schedules = BTreeMap::new();
+    pub(super) fn check(self, timezone: &TimeZone) -> Result<BTreeMap<String, Schedule>, String> {
+        let mut schedules = BTreeMap::<String, Schedule>::new();
         for (name, Spanned { value: entry, referenced, .. }) in self.0 {
             let at = |cause: String| format!("line {}: {cause}", referenced.line());
             let name = name.or(read("name", &entry.name, values::text)?);
             let name = name.ok_or_else(|| at("a schedule needs a `name`".into()))?;
             let named = Named { name: stem("schedule", &name).map_err(at)?, line: referenced.line(), entry };
             let schedule = named.schedule(timezone)?;
-            let more = named.extras(&schedule)?;
-            if schedules.insert(name.clone(), schedule).is_some() {
-                return Err(at(format!("two schedules are named `{name}`")));
-            }
-            for (other, theirs) in &extras.schedules {
-                if theirs.job == more.job {
+            for (other, theirs) in &schedules {
+                let outputs = theirs.output.as_ref().zip(schedule.output.as_ref());
+                if *other == name {
+                    return Err(at(format!("two schedules are named `{name}`")));
+                } else if theirs.job == schedule.job {
                     return Err(
                         named.fault(format!("its jobs would have the names of `{other}`'s; change `job`"))
                     );
-                } else if theirs
-                    .output
-                    .as_ref()
-                    .zip(more.output.as_ref())
-                    .is_some_and(|(a, b)| a.collides_with(b))
-                {
+                } else if outputs.is_some_and(|(theirs, ours)| theirs.collides_with(ours)) {
                     return Err(
                         named.fault(format!("it would overwrite the output of `{other}`; change `output`"))
                     );
                 }
             }
-            extras.schedules.insert(name, more);
+            schedules.insert(name, schedule);
         }
         Ok(schedules)
     }
@@ -113,22 +103,33 @@ impl Named {
     fn schedule(&self, timezone: &TimeZone) -> Result<Schedule, String> {
         let entry = &self.entry;
         let needs = |key: &str| format!("line {}: schedule `{}` needs a `{key}`", self.line, self.name);
+        let cron = self.read("cron", &entry.cron, str::parse)?.ok_or_else(|| needs("cron"))?;
+        let file = self.read("file", &entry.file, values::path)?.ok_or_else(|| needs("file"))?;
+        let named = |key, value| {
+            Ok::<_, String>(self.read(key, value, |name| stem(key, name))?.unwrap_or(self.name.clone()))
+        };
         Ok(Schedule {
-            cron: self.read("cron", &entry.cron, str::parse)?.ok_or_else(|| needs("cron"))?,
+            cron,
             timezone: self
                 .read("timezone", &entry.timezone, values::timezone)?
                 .unwrap_or_else(|| timezone.clone()),
-            file: self.read("file", &entry.file, values::path)?.ok_or_else(|| needs("file"))?,
-            endpoint: self.read("endpoint", &entry.endpoint, values::text)?,
+            reading: self.reading()?,
+            job: named("job", &entry.job)?,
+            series: named("series", &entry.series)?,
             policy: self.read("policy", &entry.policy, str::parse)?.unwrap_or_default(),
             deadline: self.read("deadline", &entry.deadline, duration(1))?,
             max_credits: self.read("max_credits", &entry.max_credits, credits)?,
+            reuse: self.read("reuse", &entry.reuse, str::parse)?,
+            dry_run: self.read("dry_run", &entry.dry_run, values::switch)?.unwrap_or_default(),
+            output: self.output(&file)?,
+            file,
         })
     }
 
-    fn extras(&self, schedule: &Schedule) -> Result<ScheduleExtras, String> {
-        let (entry, plain) = (&self.entry, ScheduleExtras::plain(&self.name, schedule));
+    fn reading(&self) -> Result<Reading, String> {
+        let entry = &self.entry;
         let reading = Reading {
+            endpoint: self.read("endpoint", &entry.endpoint, values::text)?,
             map: self.each("map", entry.map.as_deref(), Reading::parse_map)?,
             set: self.each("set", entry.set.as_deref(), Reading::parse_set)?,
             vary: self.each("vary", entry.vary.as_deref(), Reading::parse_vary)?,
@@ -136,17 +137,9 @@ impl Named {
             template: self.read("template", &entry.template, values::path)?.map(Template::File),
             asked: self.asked()?,
             keep: self.read("keep", &entry.keep, values::switch)?.unwrap_or_default(),
-            ..plain.reading
         };
         reading.check().map_err(|cause| self.fault(cause))?;
-        Ok(ScheduleExtras {
-            job: self.read("job", &entry.job, |name| stem("job", name))?.unwrap_or(plain.job),
-            series: self.read("series", &entry.series, |name| stem("series", name))?.unwrap_or(plain.series),
-            reuse: self.read("reuse", &entry.reuse, str::parse)?,
-            dry_run: self.read("dry_run", &entry.dry_run, values::switch)?.unwrap_or_default(),
-            reading,
-            output: self.output(&schedule.file)?,
-        })
+        Ok(reading)
     }
 
     fn asked(&self) -> Result<Asked, String> {

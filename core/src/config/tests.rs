@@ -7,7 +7,7 @@ fn empty_values_and_the_written_defaults_are_the_defaults() {
         "fleet: default\nlease: 15s\nresults: { keep: 256MB, retain: 30d }\nbudget: { timezone: UTC }";
     let empty = "redis:\nfleet: ''\nlimits:\nretry:\n  max_attempts:\nalerts: { webhook: , lead_time: 48h }\nschedules:";
     for text in ["", "# nothing yet\n", "{}", written, empty] {
-        assert_eq!(Config::parse(text), Ok(Config::default()), "{text}");
+        assert_eq!(Config::parse(text), Config::parse(""), "{text}");
     }
 }
 
@@ -15,7 +15,7 @@ fn empty_values_and_the_written_defaults_are_the_defaults() {
 fn values_are_read_from_yaml_and_json() {
     let yaml = "fleet: 007\nlimits: { burst: 0.5, concurrency: 3 }\nbudget: { count_expiring: false }";
     let json = r#"{"fleet": "007", "limits": {"burst": 0.5, "concurrency": 3}, "budget": {"count_expiring": false}}"#;
-    let mut expected = Config { fleet: "007".into(), ..Config::default() };
+    let mut expected = Config { fleet: "007".into(), ..Config::parse("").unwrap() };
     expected.limits.burst = Some(Credits::from_micros(500_000));
     expected.limits.concurrency = 3;
     expected.budget.count_expiring = CountExpiring::Never;
@@ -45,28 +45,28 @@ fn errors_name_the_line_the_value_and_the_way_out() {
 
 #[test]
 fn a_schedule_takes_the_flags_of_run_in_either_spelling() {
-    let extras = |keys: &str| {
+    let schedule = |keys: &str| {
         let text = format!("schedules:\n  a: {{ cron: '@daily', file: a.csv, {keys} }}");
-        Config::parse_with_extras(&text, |_| None)
-            .map(|(_, mut extras)| extras.schedules.remove("a").unwrap())
+        Config::parse(&text).map(|mut config| config.schedules.remove("a").unwrap())
     };
     let maps = "map: { Keyword: q }, set: { gl: no }, vary: { zip: [00501, 'a,b'] }, columns: [q, url], \
                 then: { endpoint: b, payload: { n: '{/n}' } }, output: 'out/{date}.csv'";
     let flags = r#"map: Keyword=q, set: [gl=no], vary: 'zip=00501,"a,b"', columns: 'q, url', then: b,
       with: { n: '{/n}' }, output: 'out/{date}.csv'"#;
-    assert_eq!(extras(maps).unwrap(), extras(flags).unwrap());
-    assert_eq!(extras(maps).unwrap().reading.set, [(Target::Field("gl".into()), "no".into())]);
+    assert_eq!(schedule(maps).unwrap(), schedule(flags).unwrap());
+    assert_eq!(schedule(maps).unwrap().reading.set, [(Target::Field("gl".into()), "no".into())]);
     for (keys, words) in
         [("output: a.parquet", ".parquet"), ("output: '{day}.csv'", "{date}"), ("ranks: true", "`output`")]
     {
-        assert!(extras(keys).unwrap_err().contains(words), "{keys}");
+        assert!(schedule(keys).unwrap_err().contains(words), "{keys}");
     }
 }
 
 #[test]
 fn variables_override_the_file_unless_empty() {
     let with = |value: &str| {
-        Config::parse_with("lease: 2s", |name| (name == "CREDITFLEET_LEASE").then(|| value.into()))
+        let variable = |name: &str| (name == "CREDITFLEET_LEASE").then(|| value.into());
+        Config::read("lease: 2s", variable, |name| Ok(Profile::builtin(name).unwrap()))
     };
     assert_eq!(with("3s").unwrap().lease, Duration::from_secs(3));
     assert_eq!(with("").unwrap().lease, Duration::from_secs(2));
@@ -112,4 +112,23 @@ fn a_wrong_allowance_is_named_by_its_client() {
     assert!(why("{ acme: { daily: lots } }").starts_with("budget.by_tag.client.acme.daily: "));
     assert!(why("{ acme: { dayly: 5 } }").contains("did you mean `daily`"));
     assert!(why("{ ACME: {}, acme: {} }").contains("acme: it is given twice"));
+}
+
+#[test]
+fn the_most_specific_setting_counts_unless_one_is_never() {
+    let catalog = Catalog::parse("{a: 1, b: {price: 1, reuse: 30d}, c: {price: 1, reuse: never}}").unwrap();
+    assert_eq!(Catalog::parse(&catalog.to_yaml()).unwrap(), catalog);
+    let config = Config { catalog, ..Config::parse("reuse: 1h").unwrap() };
+    for (endpoint, job, task, expected) in [
+        ("a", "", "", "1h"),
+        ("b", "", "", "30d"),
+        ("b", "90s", "", "90s"),
+        ("b", "5m", "0s", "0s"),
+        ("a", "0s", "1.5s", "1500ms"),
+        ("c", "5m", "1h", "never"),
+        ("a", "never", "1h", "never"),
+    ] {
+        let in_force = config.reuse_for(endpoint, job.parse().ok(), task.parse().ok());
+        assert_eq!(in_force.unwrap().to_string(), expected);
+    }
 }

@@ -9,7 +9,6 @@ use crate::suggest::excerpt;
 const UNWRITTEN: &str = "7z arrow avro bz2 db doc docx duckdb feather gz h5 htm html md numbers ods orc parquet pdf \
                          pickle pkl rtf sql sqlite sqlite3 tar tgz toml xls xlsb xlsm xml xz yaml yml zip zst";
 
-#[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Writing {
     pub format: FileFormat,
@@ -21,7 +20,6 @@ pub struct Writing {
     pub ranks: bool,
 }
 
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FileFormat {
     #[default]

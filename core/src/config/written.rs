@@ -6,7 +6,8 @@ use serde_saphyr::Spanned;
 
 use super::schedules::Schedules;
 use super::values::{self, credits, credits_above_zero, duration, number};
-use super::{Config, Extras, bounds};
+use super::{BILLING_LAGS_TO_SETTLE, Config, bounds};
+use crate::profile::Profile;
 use crate::reuse::Reuse;
 use crate::yaml;
 
@@ -59,27 +60,21 @@ fn without_secrets(error: &yaml::Error, text: &str) -> String {
 }
 
 impl Config {
-    /// Reads a config's text. Paths stay as they are written.
+    /// Reads a config whose `provider` is built in. Paths stay as they are written.
     pub fn parse(text: &str) -> Result<Self, String> {
-        Self::parse_with(text, |_| None)
+        Self::read(text, |_| None, |name| Profile::builtin(name).ok_or_else(|| Profile::unknown(name)))
     }
 
-    /// As [`parse`](Self::parse), with `variable` giving the value of each `CREDITFLEET_<KEY>`.
-    pub fn parse_with(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
-        Ok(Self::parse_with_extras(text, variable)?.0)
-    }
-
-    #[doc(hidden)]
-    pub fn parse_with_extras(
+    /// `variable` gives the value of each `CREDITFLEET_<KEY>`. `profile_of` finds what `provider` names, and may spell
+    /// that name out.
+    pub fn read(
         text: &str,
         variable: impl Fn(&str) -> Option<String>,
-    ) -> Result<(Self, Extras), String> {
+        profile_of: impl FnOnce(&mut String) -> Result<Profile, String>,
+    ) -> Result<Self, String> {
         let file = yaml::parse::<File>(text).map_err(|error| without_secrets(&error, text))?;
-        let (mut config, mut extras) = (Self::default(), Extras::default());
 
         macro_rules! set {
-            ($key:ident, $check:expr) => { set!($key => config.$key, $check) };
-            ($section:ident.$key:ident, $check:expr) => { set!($section.$key => config.$section.$key, $check) };
             ($key:ident => $target:expr, $check:expr) => {
                 let name = format!("CREDITFLEET_{}", stringify!($key).to_uppercase());
                 let value = match variable(&name).filter(|text| !text.trim().is_empty()) {
@@ -95,52 +90,60 @@ impl Config {
                 }
             };
         }
-        set!(fleet, values::fleet);
-        set!(redis, values::redis);
-        set!(database, values::database);
-        set!(listen, values::listen);
-        set!(dashboard_token, values::text);
-        set!(log, values::log);
-        set!(provider, values::text);
-        set!(base_url, values::base_url);
-        set!(catalog, values::path);
-        set!(lease, duration(500));
-        set!(reuse => extras.reuse, str::parse::<Reuse>);
-        set!(limits.credits_per_second, credits_above_zero);
-        set!(limits.burst, credits_above_zero);
-        set!(limits.burst_seconds, number(0.0, 86_400.0));
-        set!(limits.requests_per_second, number(0.001, 1e9));
-        set!(limits.concurrency, number(1_u32, 1_000_000));
-        set!(retry.max_attempts, number(1_u32, 1000));
-        set!(retry.base_delay, duration(0));
-        set!(retry.reserve, number(0.0, 10.0));
-        set!(retry.patience => extras.patience, duration(1000));
-        set!(timeouts.connect => extras.connect_timeout, duration(1));
-        set!(timeouts.request => extras.request_timeout, duration(1));
-        config.timeouts.connect = extras.connect_timeout.unwrap_or(config.timeouts.connect);
-        config.timeouts.request = extras.request_timeout.unwrap_or(config.timeouts.request);
-        set!(budget.daily, credits);
-        set!(budget.monthly, credits);
-        set!(budget.timezone, values::timezone);
-        set!(budget.low_water, credits);
-        set!(budget.count_expiring, values::count_expiring);
-        set!(reconcile.window, duration(100));
-        set!(reconcile.billing_lag, duration(0));
-        set!(reconcile.settle_after => extras.settle_after, duration(0));
-        set!(alerts.webhook, values::webhook);
-        set!(alerts.format => extras.alert_format, values::alert_format);
-        set!(alerts.lead_time, duration(0));
-        set!(results.keep, values::keep);
-        set!(results.retain, duration(0));
-        set!(gateway.listen => extras.gateway.listen, values::listen);
-        set!(gateway.wait => extras.gateway.wait, duration(1));
-        set!(gateway.max_open_requests => extras.gateway.max_open_requests, number(1_u32, 1_000_000));
-        extras.gateway.is_configured = file.gateway.is_some();
-        extras.windows = bounds::windows(file.limits.and_then(|limits| limits.windows).unwrap_or_default())?;
-        extras.allowances =
+        let mut provider = String::from("serpbase");
+        set!(provider => provider, values::text);
+        let profile = profile_of(&mut provider)?;
+        let mut config = Self::for_profile(provider, profile);
+
+        macro_rules! key {
+            ($key:ident, $check:expr) => { set!($key => config.$key, $check) };
+            ($section:ident.$key:ident, $check:expr) => { set!($section.$key => config.$section.$key, $check) };
+        }
+        key!(fleet, values::fleet);
+        key!(redis, values::redis);
+        key!(database, values::database);
+        key!(listen, values::listen);
+        key!(dashboard_token, values::text);
+        key!(log, values::log);
+        key!(base_url, values::base_url);
+        set!(catalog => config.catalog_file, values::path);
+        key!(lease, duration(500));
+        key!(reuse, str::parse::<Reuse>);
+        key!(limits.credits_per_second, credits_above_zero);
+        key!(limits.burst, credits_above_zero);
+        key!(limits.burst_seconds, number(0.0, 86_400.0));
+        key!(limits.requests_per_second, number(0.001, 1e9));
+        key!(limits.concurrency, number(1_u32, 1_000_000));
+        key!(retry.max_attempts, number(1_u32, 1000));
+        key!(retry.base_delay, duration(0));
+        key!(retry.reserve, number(0.0, 10.0));
+        key!(retry.patience, duration(1000));
+        key!(timeouts.connect, duration(1));
+        key!(timeouts.request, duration(1));
+        key!(budget.daily, credits);
+        key!(budget.monthly, credits);
+        key!(budget.timezone, values::timezone);
+        key!(budget.low_water, credits);
+        key!(budget.count_expiring, values::count_expiring);
+        key!(reconcile.window, duration(100));
+        key!(reconcile.billing_lag, duration(0));
+        config.reconcile.settle_after = config.reconcile.billing_lag * BILLING_LAGS_TO_SETTLE;
+        key!(reconcile.settle_after, duration(0));
+        key!(alerts.webhook, values::webhook);
+        key!(alerts.format, values::alert_format);
+        key!(alerts.lead_time, duration(0));
+        key!(results.keep, values::keep);
+        key!(results.retain, duration(0));
+        key!(gateway.listen, values::listen);
+        key!(gateway.wait, duration(1));
+        key!(gateway.max_open_requests, number(1_u32, 1_000_000));
+        config.gateway.is_configured = file.gateway.is_some();
+        config.limits.windows =
+            bounds::windows(file.limits.and_then(|limits| limits.windows).unwrap_or_default())?;
+        config.budget.by_tag =
             bounds::allowances(file.budget.and_then(|budget| budget.by_tag).unwrap_or_default())?;
-        extras.money = file.money.map(bounds::money).transpose()?;
-        config.schedules = file.schedules.unwrap_or_default().check(&config.budget.timezone, &mut extras)?;
-        Ok((config, extras))
+        config.money = file.money.map(bounds::money).transpose()?;
+        config.schedules = file.schedules.unwrap_or_default().check(&config.budget.timezone)?;
+        Ok(config)
     }
 }

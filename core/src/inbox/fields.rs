@@ -85,23 +85,27 @@ impl<'a> Fields<'a> {
     }
 
     /// The task, and whether the producer gave its id.
-    pub fn task(self, entry: &str) -> Result<(Task, bool), String> {
+    pub fn task(self, entry: &str, catalog: &Catalog) -> Result<(Task, bool), String> {
         self.only(TASK_FIELDS)?;
         let (endpoint, payload, id) =
             (self.required("endpoint")?, self.required("payload")?, self.name("id")?);
         task::check_payload(payload)?;
-        let task = Task {
+        let mut task = Task {
             id: id.unwrap_or(entry).into(),
             endpoint: endpoint.into(),
             priority: self.parsed("priority")?.unwrap_or_default(),
             payload: payload.into(),
             tags: self.tags()?,
+            reuse: self.parsed("reuse")?,
+            row: self.row(entry)?,
+            chain: None,
         };
+        task.chain = self.chain(&mut task, catalog)?;
         Ok((task, id.is_some()))
     }
 
     /// `chain` has one that has been begun already, as a replay sends it.
-    pub fn chain(self, task: &mut Task, catalog: &Catalog) -> Result<Option<Chain>, String> {
+    fn chain(self, task: &mut Task, catalog: &Catalog) -> Result<Option<Chain>, String> {
         if let Some(json) = self.text("chain")? {
             return Chain::from_json(json).map(Some);
         }
@@ -116,7 +120,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A job's tasks are in the order of their entries, unless they say otherwise.
-    pub fn row(self, entry: &str) -> Result<Row, String> {
+    fn row(self, entry: &str) -> Result<Row, String> {
         let (order, kept) = (self.parsed("task_order")?, self.text("kept")?);
         match self.bytes("job") {
             Some(_) => Ok(Row {
@@ -145,6 +149,7 @@ impl<'a> Fields<'a> {
             series: self.name("series")?.map(String::from),
             deadline: self.text("deadline")?.map(|text| parse_deadline(text, sent_at)).transpose()?,
             max_credits: self.parsed("max_credits")?,
+            reuse: self.parsed("reuse")?,
         };
         Ok(Content::Start { count, options })
     }
@@ -161,6 +166,9 @@ impl<'a> Fields<'a> {
             priority: self.parsed::<Priority>("priority").ok().flatten().unwrap_or_default(),
             payload: start_of("payload").into(),
             tags: self.tags().ok().flatten(),
+            reuse: self.parsed("reuse").unwrap_or_default(),
+            row: self.row(entry).unwrap_or_default(),
+            chain: None,
         };
         Content::Malformed { task, named: id.is_some(), why, counts }
     }

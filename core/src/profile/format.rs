@@ -195,7 +195,7 @@ pub(super) struct BalanceCall {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct UsualTimeouts {
+pub struct UsualTimeouts {
     #[serde(deserialize_with = "timeout")]
     pub connect: Option<Duration>,
     #[serde(deserialize_with = "timeout")]

@@ -82,7 +82,6 @@ impl Protocol {
         self.shaper.batch(payloads)
     }
 
-    #[doc(hidden)]
     pub fn poll_request(&self, method: Method) -> Result<Request, String> {
         self.shaper.bare(method)
     }
@@ -109,6 +108,7 @@ impl Protocol {
     /// An answer, with what the headers say about waiting.
     pub fn reply(&self, response: &Response<'_>, answer: Answer) -> Reply {
         Reply {
+            content_type: None,
             http_status: Some(response.status),
             retry_after: headers::retry_after(response),
             limit: headers::announced_limit(&self.limit, response),

@@ -5,8 +5,8 @@ use std::io::{self, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use creditfleet_core::config::{Settings, Writing};
-use creditfleet_core::result::FullResult;
+use creditfleet_core::config::{Config, Writing};
+use creditfleet_core::result::TaskResult;
 use tempfile::NamedTempFile;
 
 use super::{ResultWriter, Written};
@@ -27,29 +27,21 @@ pub struct Finished {
 
 impl Destination {
     /// `-` is standard output.
-    pub fn open(path: &Path, writing: &Writing, settings: &Settings) -> Result<Self, Error> {
+    pub fn open(path: &Path, writing: &Writing, config: &Config) -> Result<Self, Error> {
         writing.check().map_err(Error)?;
         let opened = open(path).and_then(|(out, draft)| {
             let draft = draft.map(|draft| (draft, path.into()));
-            Ok(Self {
-                writer: ResultWriter::with(
-                    out,
-                    writing,
-                    &settings.catalog,
-                    &settings.config.budget.timezone,
-                )?,
-                draft,
-            })
+            Ok(Self { writer: ResultWriter::new(out, writing, config)?, draft })
         });
         opened.map_err(|error| Error(unwritable(path, &error)))
     }
 
-    pub fn write(&mut self, result: &FullResult) -> io::Result<()> {
-        self.writer.write_full(result)
+    pub fn write(&mut self, result: &TaskResult) -> io::Result<()> {
+        self.writer.write(result)
     }
 
     pub fn finish(self) -> io::Result<Finished> {
-        Ok(Finished { written: self.writer.conclude()?, draft: self.draft })
+        Ok(Finished { written: self.writer.finish()?, draft: self.draft })
     }
 }
 

@@ -24,7 +24,7 @@ pub fn record(source: &Source, catalog: &Catalog, zone: &TimeZone) -> Option<Vec
     if page == 0 && parent.is_some() {
         return None;
     }
-    let paging = catalog.get(&result.endpoint).and_then(|entry| entry.paging());
+    let paging = catalog.get(&result.endpoint).and_then(|entry| entry.paging.as_ref());
     let payload = match paging.filter(|_| members(&result.payload).is_some()) {
         Some(paging) => with_member(&result.payload, &paging.field, None),
         None => result.payload.clone(),

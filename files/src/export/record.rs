@@ -64,12 +64,12 @@ pub struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub fn new(result: &'a TaskResult, reused: Option<&'a Reused>, lineage: &'a Lineage) -> Self {
+    pub fn new(result: &'a TaskResult) -> Self {
         let text = result.body.as_deref().map(readable);
         let is_json = text.as_deref().is_some_and(is_json);
         // Reading changes nothing in a body that is sound text.
         let text = text.filter(|text| is_json || matches!(text, Cow::Borrowed(_)));
-        Self { result, lineage, reused, text, is_json }
+        Self { result, lineage: &result.lineage, reused: result.reused.as_ref(), text, is_json }
     }
 
     /// The body, if it is JSON.

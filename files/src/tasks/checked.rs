@@ -6,7 +6,7 @@ use std::io;
 use creditfleet_core::chain::Chain;
 use creditfleet_core::row::{Row, TaskOrder};
 use creditfleet_core::suggest::excerpt;
-use creditfleet_core::task::{FullTask, Task};
+use creditfleet_core::task::Task;
 use sha2::{Digest, Sha256};
 
 use crate::spool::{Spool, SpoolWriter};
@@ -113,22 +113,18 @@ fn records(spool: &Spool) -> impl Iterator<Item = Result<Fields<String>, String>
 }
 
 impl Checked {
-    pub fn tasks(&self) -> impl Iterator<Item = Result<FullTask, String>> + Send + use<> {
+    pub fn tasks(&self) -> impl Iterator<Item = Result<Task, String>> + Send + use<> {
         let prefix = self.id_prefix.clone();
         records(&self.spool).zip(1_u64..).map(move |(fields, position)| {
             let [id, endpoint, priority, payload, tags, reuse, chain, order, kept] = fields?;
-            let task = Task {
+            let order = if order.is_empty() { TaskOrder::of_task(position) } else { order.parse()? };
+            Ok(Task {
                 id: if id.is_empty() { format!("{prefix}{position}") } else { id },
                 endpoint,
                 priority: priority.parse()?,
                 payload,
                 tags: Some(tags).filter(|tags| !tags.is_empty()),
-            };
-            let reuse = (!reuse.is_empty()).then(|| reuse.parse()).transpose()?;
-            let order = if order.is_empty() { TaskOrder::of_task(position) } else { order.parse()? };
-            Ok(FullTask {
-                task,
-                reuse,
+                reuse: (!reuse.is_empty()).then(|| reuse.parse()).transpose()?,
                 chain: (!chain.is_empty()).then(|| Chain::from_json(&chain)).transpose()?,
                 row: Row { order: Some(order), kept: Some(kept).filter(|kept| !kept.is_empty()) },
             })

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use creditfleet_core::catalog::{Endpoint, FieldType};
 use creditfleet_core::chain::{Asked, Chain, Then};
-use creditfleet_core::config::{Reading, Setup, Target};
+use creditfleet_core::config::{Config, Reading, Target};
 use creditfleet_core::json::{Object, members, unquote};
 use creditfleet_core::quote::Quote;
 use creditfleet_core::reuse::Reuse;
@@ -42,8 +42,7 @@ pub struct Collector<'a> {
     pub findings: Findings,
     /// Of a table: the first of its top rows that has the most cells.
     pub headings: OnceCell<Vec<String>>,
-    setup: &'a Setup,
-    windows: &'a [Window],
+    config: &'a Config,
     asked: Asked,
     keeper: Keeper,
     /// Hashes, so that a million ids take about 25 MB however long they are.
@@ -51,22 +50,16 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(
-        setup: &'a Setup,
-        windows: &'a [Window],
-        reading: &'a Reading,
-        form: Option<Form>,
-    ) -> Result<Self, String> {
-        reading.endpoint.as_deref().map(|name| setup.catalog.find(name)).transpose()?;
-        let then = reading.asked.then.clone().map(|then| typed(then, setup)).transpose()?;
+    pub fn new(config: &'a Config, reading: &'a Reading, form: Option<Form>) -> Result<Self, String> {
+        reading.endpoint.as_deref().map(|name| config.catalog.find(name)).transpose()?;
+        let then = reading.asked.then.clone().map(|then| typed(then, config)).transpose()?;
         Ok(Self {
             reading,
             form,
             given: Given::new(reading),
             findings: Findings::default(),
             headings: OnceCell::new(),
-            setup,
-            windows,
+            config,
             asked: Asked { then, ..reading.asked.clone() },
             keeper: Keeper::new()?,
             seen_ids: BTreeSet::new(),
@@ -78,7 +71,7 @@ impl<'a> Collector<'a> {
         'a: 'n,
     {
         match name.map(str::trim) {
-            Some(name) => self.setup.catalog.find(name).map(|_| name),
+            Some(name) => self.config.catalog.find(name).map(|_| name),
             None => self
                 .reading
                 .endpoint
@@ -94,8 +87,8 @@ impl<'a> Collector<'a> {
 
     /// The fields that the job's endpoint requires, and that only a column can give.
     pub fn required(&self) -> impl Iterator<Item = &str> {
-        let entry = self.reading.endpoint.as_deref().and_then(|name| self.setup.catalog.get(name));
-        entry.map_or(&[][..], Endpoint::requires).iter().map(String::as_str).filter(|field| {
+        let entry = self.reading.endpoint.as_deref().and_then(|name| self.config.catalog.get(name));
+        entry.into_iter().flat_map(|entry| &entry.requires).map(String::as_str).filter(|field| {
             !self.given.targets().any(|target| matches!(target, Target::Field(name) if name == field))
                 && !self.form.as_ref().is_some_and(|form| form.has(field))
         })
@@ -107,25 +100,25 @@ impl<'a> Collector<'a> {
     }
 
     pub fn field_type(&self, endpoint: &str, field: &str) -> Option<FieldType> {
-        self.setup.profile.field_type(&self.setup.catalog, endpoint, field)
+        self.config.profile.field_type(&self.config.catalog, endpoint, field)
     }
 
     /// Whether any endpoint gives this field a type.
     pub fn is_typed(&self, field: &str) -> bool {
-        self.setup.catalog.names().any(|endpoint| self.field_type(endpoint, field).is_some())
+        self.config.catalog.names().any(|endpoint| self.field_type(endpoint, field).is_some())
     }
 
     /// Whether any endpoint types this field, requires it or pages by it.
     pub fn is_in_catalog(&self, field: &str) -> bool {
         let names_it = |(_, entry): (_, &Endpoint)| {
             entry
-                .requires()
+                .requires
                 .iter()
-                .chain(entry.paging().map(|paging| &paging.field))
+                .chain(entry.paging.as_ref().map(|paging| &paging.field))
                 .any(|name| name == field)
         };
         self.is_typed(field)
-            || self.setup.catalog.iter().chain(self.setup.profile.catalog().iter()).any(names_it)
+            || self.config.catalog.iter().chain(self.config.profile.catalog.iter()).any(names_it)
     }
 
     pub fn add(&mut self, draft: Draft) -> Result<(), String> {
@@ -146,13 +139,13 @@ impl<'a> Collector<'a> {
         draft.row.kept.as_deref().map(check_kept).transpose()?;
         let chain = match draft.chain {
             None => {
-                let entry = self.setup.catalog.find(endpoint)?;
+                let entry = self.config.catalog.find(endpoint)?;
                 draft.asked.or(&self.asked).begin(entry, &mut draft.payload, draft.tags.as_deref())?
             }
             begun => begun,
         };
-        let quote = Quote::of(&self.setup.catalog, endpoint, &draft.payload, chain.as_ref())?;
-        Window::check_all(self.windows, &quote)?;
+        let quote = Quote::of(&self.config.catalog, endpoint, &draft.payload, chain.as_ref())?;
+        Window::check_all(&self.config.limits.windows, &quote)?;
         self.findings.seeks |= chain.as_ref().is_some_and(|chain| chain.until.is_some());
         if let Some(id) = &draft.id {
             check_name("id", id)?;
@@ -177,10 +170,10 @@ impl<'a> Collector<'a> {
 }
 
 /// `--with` gives only text, so its fixed values are typed as cells are.
-fn typed(then: Then, setup: &Setup) -> Result<Then, String> {
+fn typed(then: Then, config: &Config) -> Result<Then, String> {
     let mut payload = Object::default();
     for (name, value) in members(&then.payload).unwrap_or_default() {
-        let (json, kind) = (value.get(), setup.profile.field_type(&setup.catalog, &then.endpoint, &name));
+        let (json, kind) = (value.get(), config.profile.field_type(&config.catalog, &then.endpoint, &name));
         let typed = match json.starts_with('"') && !json.contains("{/") {
             true => {
                 cells::to_json(&unquote(json), kind, ',').map_err(|cause| format!("with: {name} {cause}"))?

@@ -1,7 +1,8 @@
 use creditfleet_core::Credits;
+use creditfleet_core::config::{Config, FileFormat as Format, Writing};
 use creditfleet_core::result::{Status, TaskResult};
 use creditfleet_core::task::Priority;
-use creditfleet_files::export::{Format, ResultWriter};
+use creditfleet_files::export::ResultWriter;
 
 pub fn result(payload: &str, body: &[u8]) -> TaskResult {
     TaskResult {
@@ -22,13 +23,25 @@ pub fn result(payload: &str, body: &[u8]) -> TaskResult {
         payload: payload.into(),
         tags: Some(r#"{"client":"Acme"}"#.into()),
         body: Some(body.to_vec().into()),
-        replay: None,
+        ..TaskResult::default()
     }
+}
+
+fn writer<'a>(
+    out: &'a mut Vec<u8>,
+    format: Format,
+    rows: Option<&str>,
+) -> std::io::Result<ResultWriter<&'a mut Vec<u8>>> {
+    ResultWriter::new(
+        out,
+        &Writing { format, rows: rows.map(Into::into), ..Writing::default() },
+        &Config::parse("").unwrap(),
+    )
 }
 
 fn export(format: Format, rows: Option<&str>, results: &[TaskResult]) -> String {
     let mut out = Vec::new();
-    let mut writer = ResultWriter::new(&mut out, format, rows.map(Into::into)).unwrap();
+    let mut writer = writer(&mut out, format, rows).unwrap();
     results.iter().for_each(|result| writer.write(result).unwrap());
     writer.finish().unwrap();
     String::from_utf8(out).unwrap()
@@ -75,7 +88,7 @@ fn each_element_gets_a_row_and_no_cell_is_a_formula() {
 fn a_pointer_to_one_object_gives_one_row() {
     let line = export(Format::JsonLines, Some("/a/1/b~1c"), &[result("{}", br#"{"a":[0,{"b/c":{"x":1}}]}"#)]);
     assert!(line.ends_with("\"row\":1,\"item\":{\"x\":1}}\n"), "{line}");
-    assert!(ResultWriter::new(Vec::new(), Format::Csv, Some("organic".into())).is_err());
+    assert!(writer(&mut Vec::new(), Format::Csv, Some("organic")).is_err());
 }
 
 #[test]

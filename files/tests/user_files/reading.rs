@@ -28,17 +28,13 @@ fn reading(options: &[(&str, &str)]) -> Reading {
 
 fn read(name: &str, bytes: impl AsRef<[u8]>, options: &[(&str, &str)]) -> Result<TaskFile, String> {
     let (_folder, source) = source(&[("c.yaml", b"")]);
-    TaskFile::read_from(bytes.as_ref(), Path::new(name), &source.settings().unwrap(), &reading(options))
+    TaskFile::read_from(bytes.as_ref(), Path::new(name), &source.load().unwrap(), &reading(options))
         .map_err(|error| error.to_string())
 }
 
 /// Each task's payload, and then its tags.
 fn sent(file: &TaskFile) -> Vec<String> {
-    file.tasks()
-        .unwrap()
-        .map(Result::unwrap)
-        .map(|task| task.payload + &task.tags.unwrap_or_default())
-        .collect()
+    file.tasks().map(Result::unwrap).map(|task| task.payload + &task.tags.unwrap_or_default()).collect()
 }
 
 #[test]
@@ -115,7 +111,7 @@ fn set_fills_gaps_and_vary_multiplies() {
     let file = read("t.csv", "id,q,hl\na,tea,\nb,thé,fr", &options).unwrap();
     assert_eq!(sent(&file)[0], r#"{"q":"tea","hl":"en","gl":"us","page":1}{"c":"acme"}"#);
     assert_eq!(sent(&file)[7], r#"{"q":"thé","hl":"fr","gl":"a,b","page":2}{"c":"acme"}"#);
-    assert_eq!((file.len(), file.tasks().unwrap().next().unwrap().unwrap().id), (8, "a:us:1".into()));
+    assert_eq!((file.len(), file.tasks().next().unwrap().unwrap().id), (8, "a:us:1".into()));
 }
 
 #[test]
@@ -123,7 +119,7 @@ fn a_tasks_own_pages_win_and_faults_name_the_line() {
     let tasks =
         "{\"payload\":{\"q\":\"a\"},\"pages\":2,\"tags\":{\"d\":\"a.com\"}}\n{\"payload\":{\"q\":\"b\"}}";
     let file = read("t.jsonl", tasks, &[("pages", "5")]).unwrap();
-    let pages: Vec<_> = file.full_tasks().unwrap().map(|task| task.unwrap().chain.unwrap().pages).collect();
+    let pages: Vec<_> = file.tasks().map(|task| task.unwrap().chain.unwrap().pages).collect();
     assert_eq!(pages, [2, 5]);
     assert!(
         read("t.jsonl", tasks, &[("until", "/link host {tag.d}")])

@@ -4,18 +4,19 @@ use std::io::Cursor;
 
 use calamine::{Data, Reader, Xlsx};
 use creditfleet_core::catalog::Catalog;
-use creditfleet_core::config::{FileFormat, Writing};
-use creditfleet_core::result::{FullResult, Lineage, Status};
+use creditfleet_core::config::{Config, FileFormat, Writing};
+use creditfleet_core::result::{Lineage, Status, TaskResult};
 use creditfleet_files::export::{ResultWriter, Written};
 
 use crate::export::result;
 
-fn export(writing: Writing, results: &[FullResult]) -> (Vec<u8>, Written) {
+fn export(writing: Writing, results: &[TaskResult]) -> (Vec<u8>, Written) {
     let catalog = Catalog::parse("search: { price: 1, paging: { field: page, items: /organic } }").unwrap();
     let mut out = Vec::new();
-    let mut writer = ResultWriter::with(&mut out, &writing, &catalog, &jiff::tz::TimeZone::UTC).unwrap();
-    results.iter().for_each(|result| writer.write_full(result).unwrap());
-    let written = writer.conclude().unwrap();
+    let mut writer =
+        ResultWriter::new(&mut out, &writing, &Config { catalog, ..Config::parse("").unwrap() }).unwrap();
+    results.iter().for_each(|result| writer.write(result).unwrap());
+    let written = writer.finish().unwrap();
     (out, written)
 }
 
@@ -28,12 +29,12 @@ fn lines(out: &[u8]) -> Vec<&str> {
     str::from_utf8(out).unwrap().trim_start_matches('\u{feff}').lines().collect()
 }
 
-fn page(number: u32, status: Status, lineage: Lineage) -> FullResult {
+fn page(number: u32, status: Status, lineage: Lineage) -> TaskResult {
     let body = b"\xef\xbb\xbf{\"organic\":[{\"title\":\"caf\xe9\",\"more\":{\"n\":7}},{}]}";
-    let mut full = FullResult::from(result(&format!(r#"{{"q":"tea","page":{number}}}"#), body));
-    full.result.status = status;
-    full.lineage = Lineage { page: Some(number), parent: (number > 1).then(|| "first".into()), ..lineage };
-    full
+    let mut stored = result(&format!(r#"{{"q":"tea","page":{number}}}"#), body);
+    stored.status = status;
+    stored.lineage = Lineage { page: Some(number), parent: (number > 1).then(|| "first".into()), ..lineage };
+    stored
 }
 
 #[test]
@@ -78,7 +79,7 @@ fn rows_count_on_through_the_pages_and_survive_a_stray_byte() {
 
 #[test]
 fn a_workbook_keeps_text_and_long_numbers_as_text() {
-    let results = [result(r#"{"a":"00501","b":"=1+1","c":2.5,"d":12345678901234567890}"#, b"{}").into()];
+    let results = [result(r#"{"a":"00501","b":"=1+1","c":2.5,"d":12345678901234567890}"#, b"{}")];
     let (out, _) = export(Writing { format: FileFormat::Xlsx, ..csv(None, &["a", "b", "c", "d"]) }, &results);
     let sheet = Xlsx::new(Cursor::new(out)).unwrap().worksheet_range_at(0).unwrap().unwrap();
     let text = |text: &str| Data::String(text.into());

@@ -28,12 +28,12 @@ fn paths_are_relative_to_the_config() {
         ("mine.yaml", b"name: mine\nbase_url: https://api.example.com"),
         ("prices.yaml", b"lookup: 2"),
     ]);
-    let (setup, folder) = (source.load().unwrap(), folder.path());
-    assert_eq!(setup.config.database, format!("sqlite://{}/.creditfleet/ledger.db", folder.display()));
-    assert_eq!(setup.config.provider, format!("{}/mine.yaml", folder.display()));
-    assert_eq!(setup.config.schedules["a"].file, folder.join("a.csv"));
-    assert_eq!(setup.catalog.find("lookup").unwrap().price, Credits::whole(2));
-    assert_eq!(setup.base_url, "https://api.example.com");
+    let (config, folder) = (source.load().unwrap(), folder.path());
+    assert_eq!(config.database, format!("sqlite://{}/.creditfleet/ledger.db", folder.display()));
+    assert_eq!(config.provider, format!("{}/mine.yaml", folder.display()));
+    assert_eq!(config.schedules["a"].file, folder.join("a.csv"));
+    assert_eq!(config.catalog.find("lookup").unwrap().price, Credits::whole(2));
+    assert_eq!(config.base_url, "https://api.example.com");
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn a_config_reads_the_same_however_it_was_saved() {
         utf16(&text.replace('\n', "\r\n")),
     ] {
         let (_folder, source) = source(&[("c.yaml", &bytes)]);
-        assert_eq!(source.load().unwrap().config.budget.daily, Some(Credits::whole(50)));
+        assert_eq!(source.load().unwrap().budget.daily, Some(Credits::whole(50)));
     }
 }
 
@@ -81,8 +81,9 @@ fn every_template_parses_to_the_defaults() {
     for provider in Profile::BUILTIN {
         let config = Config::parse(&config_template(provider, None).unwrap());
         let is_for_models = ["openai", "anthropic", "openrouter", "sandbox"].contains(provider);
-        let limits = Limits { concurrency: if is_for_models { 32 } else { 8 }, ..Limits::default() };
-        assert_eq!(config, Ok(Config { provider: (*provider).into(), limits, ..Config::default() }));
+        let mut expected = Config::parse(&format!("provider: {provider}")).unwrap();
+        expected.limits.concurrency = if is_for_models { 32 } else { 8 };
+        assert_eq!(config, Ok(expected));
     }
 }
 
@@ -112,7 +113,10 @@ fn a_plan_allows_for_the_units_that_a_price_is_per() {
     for (per, rate) in [("{field: limit, default: 20}", 200), ("{field: text, each: 100}", 100)] {
         let profile = Profile::parse(&format!("name: a\ncatalog: {{a: {{price: 1, per: {per}}}}}")).unwrap();
         let template = creditfleet_files::config_template("./a.yaml", &profile, Some(10.0)).unwrap();
-        assert_eq!(Config::parse(&template).unwrap().limits.credits_per_second, Credits::whole(rate));
+        assert_eq!(
+            Config::read(&template, |_| None, |_| Ok(profile)).unwrap().limits.credits_per_second,
+            Credits::whole(rate)
+        );
     }
 }
 
@@ -124,7 +128,7 @@ fn the_configs_time_outs_override_the_profiles() {
         ("provider: dataforseo\ntimeouts: { connect: 2s }", (2, 130)),
         ("provider: firecrawl\ntimeouts: { request: 30s }", (5, 30)),
     ] {
-        let timeouts = source(&[("c.yaml", config.as_bytes())]).1.load().unwrap().config.timeouts;
+        let timeouts = source(&[("c.yaml", config.as_bytes())]).1.load().unwrap().timeouts;
         assert_eq!((timeouts.connect.as_secs(), timeouts.request.as_secs()), seconds, "{config}");
     }
 }

@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
-use creditfleet_core::catalog::Catalog;
-use creditfleet_core::config::{FileFormat, Reading, Template, Writing};
-use creditfleet_core::result::{FullResult, Lineage};
+use creditfleet_core::config::{Config, FileFormat, Reading, Template, Writing};
+use creditfleet_core::result::Lineage;
 use creditfleet_files::export::ResultWriter;
 use creditfleet_files::tasks::TaskFile;
-use jiff::tz::TimeZone;
 use rust_xlsxwriter::Workbook;
 
 use crate::export::result;
@@ -21,9 +19,9 @@ fn searching(map: &[&str]) -> Reading {
 /// Each task's payload, and then its kept cells.
 fn read(name: &str, bytes: impl AsRef<[u8]>, reading: &Reading) -> Result<Vec<String>, String> {
     let (_folder, source) = source(&[("c.yaml", b"")]);
-    let file = TaskFile::read_from(bytes.as_ref(), Path::new(name), &source.settings().unwrap(), reading);
-    let tasks = file.map_err(|error| error.to_string())?.full_tasks().unwrap().map(Result::unwrap);
-    Ok(tasks.map(|full| full.task.payload + &full.row.kept.unwrap_or_default()).collect())
+    let file = TaskFile::read_from(bytes.as_ref(), Path::new(name), &source.load().unwrap(), reading);
+    let tasks = file.map_err(|error| error.to_string())?.tasks().map(Result::unwrap);
+    Ok(tasks.map(|stored| stored.payload + &stored.row.kept.unwrap_or_default()).collect())
 }
 
 #[test]
@@ -47,21 +45,19 @@ fn every_unsent_column_is_kept_under_a_heading_of_its_own() {
 
 #[test]
 fn any_whole_sheet_of_results_reads_back_as_its_tasks() {
-    let mut full =
-        FullResult::from(result(r#"{"q":"-tea","page":1}"#, br#"{"organic":[{"gl":"x","id":7}]}"#));
-    (full.result.endpoint, full.result.job, full.result.tags) = ("google/search".into(), "j".into(), None);
-    full.lineage = Lineage { page: Some(1), stopped: Some("end".into()), ..Lineage::default() };
-    full.row.kept = Some(r#"{"status":"new","position":4}"#.into());
+    let mut stored = result(r#"{"q":"-tea","page":1}"#, br#"{"organic":[{"gl":"x","id":7}]}"#);
+    (stored.endpoint, stored.job, stored.tags) = ("google/search".into(), "j".into(), None);
+    stored.lineage = Lineage { page: Some(1), stopped: Some("end".into()), ..Lineage::default() };
+    stored.row.kept = Some(r#"{"status":"new","position":4}"#.into());
     for (format, name) in
         [(FileFormat::Csv, "a.csv"), (FileFormat::Tsv, "a.tsv"), (FileFormat::Xlsx, "a.xlsx")]
     {
         for (rows, ranks) in [(None, false), (Some("/organic"), false), (None, true)] {
             let (mut out, writing) =
                 (Vec::new(), Writing { format, rows: rows.map(Into::into), ranks, columns: vec![] });
-            let mut writer =
-                ResultWriter::with(&mut out, &writing, &Catalog::default(), &TimeZone::UTC).unwrap();
-            writer.write_full(&full).unwrap();
-            assert!(writer.conclude().unwrap().warnings.concat().contains("the result's is `result.status`"));
+            let mut writer = ResultWriter::new(&mut out, &writing, &Config::parse("").unwrap()).unwrap();
+            writer.write(&stored).unwrap();
+            assert!(writer.finish().unwrap().warnings.concat().contains("the result's is `result.status`"));
             let sent = read(name, &out, &Reading { keep: false, ..searching(&[]) });
             assert_eq!(sent.unwrap(), [r#"{"q":"-tea","page":1}"#], "{writing:?}");
             assert!(

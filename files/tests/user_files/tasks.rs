@@ -1,5 +1,6 @@
 use std::fs;
 
+use creditfleet_core::config::Reading;
 use creditfleet_core::task::{MAX_PAYLOAD_BYTES, Priority, Task};
 use creditfleet_files::tasks::{TaskFile, write_task};
 use sha2::{Digest, Sha256};
@@ -11,7 +12,7 @@ const LINE: &str = r#"{"endpoint":"google/search","payload":{"q":"tea"}}"#;
 
 fn open_for(provider: &str, name: &str, bytes: &[u8], endpoint: Option<&str>) -> Result<TaskFile, String> {
     let (folder, source) = source(&[("c.yaml", format!("provider: {provider}").as_bytes()), (name, bytes)]);
-    TaskFile::open(&folder.path().join(name), &source.load().unwrap(), endpoint)
+    TaskFile::read(&folder.path().join(name), &source.load().unwrap(), &at(endpoint))
         .map_err(|error| error.to_string())
 }
 
@@ -20,7 +21,7 @@ fn open(name: &str, bytes: impl AsRef<[u8]>, endpoint: Option<&str>) -> Result<T
 }
 
 fn all(file: &TaskFile) -> Vec<Task> {
-    file.tasks().unwrap().map(Result::unwrap).collect()
+    file.tasks().map(Result::unwrap).collect()
 }
 
 fn payloads(file: Result<TaskFile, String>) -> Vec<String> {
@@ -38,6 +39,7 @@ fn every_variant_gives_the_clean_tasks_and_digest() {
         priority,
         payload: payload.into(),
         tags: tags.map(Into::into),
+        ..Task::default()
     };
     let clean = [
         task(
@@ -181,6 +183,7 @@ fn a_written_task_reads_back_byte_for_byte() {
         priority: Priority::P3,
         payload: r#"{ "n": 123456789012345678901234567890.10, "q": "\u00e9 } \\" }"#.into(),
         tags: Some(r#"{"client": "Acme"}"#.into()),
+        ..Task::default()
     };
     let mut line = Vec::new();
     write_task(&mut line, &task).unwrap();
@@ -190,7 +193,11 @@ fn a_written_task_reads_back_byte_for_byte() {
 #[test]
 fn an_edit_after_the_check_is_not_sent() {
     let (folder, source) = source(&[("c.yaml", b""), ("k.txt", b"tea")]);
-    let file = TaskFile::open(&folder.path().join("k.txt"), &source.load().unwrap(), SEARCH);
+    let file = TaskFile::read(&folder.path().join("k.txt"), &source.load().unwrap(), &at(SEARCH));
     fs::write(folder.path().join("k.txt"), "coffee\ncocoa").unwrap();
     assert_eq!(payloads(Ok(file.unwrap())), [r#"{"q":"tea"}"#]);
+}
+
+fn at(endpoint: Option<&str>) -> Reading {
+    Reading { endpoint: endpoint.map(Into::into), ..Reading::default() }
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use creditfleet_core::result::{FullResult, Reused, Status, TaskResult};
+use creditfleet_core::result::{Reused, Status, TaskResult};
 use creditfleet_core::reuse::{Fingerprint, Source};
-use creditfleet_ledger::{By, Forgetting, FullBatch, Ledger, Period};
+use creditfleet_ledger::{Batch, By, Forgetting, Ledger, Period};
 use jiff::tz::TimeZone;
 
 use crate::support::{Database, at, attempt, credits, cursor, result};
@@ -19,17 +19,17 @@ on_both!(
 const REAL: Source = Source(1);
 
 /// Finished at that second.
-fn answer(id: &str, job: &str, endpoint: &str, payload: &str, second: i64) -> FullResult {
+fn answer(id: &str, job: &str, endpoint: &str, payload: &str, second: i64) -> TaskResult {
     let (job, endpoint, payload) = (job.into(), endpoint.into(), payload.into());
     let result =
         TaskResult { job, endpoint, payload, finished_at: at(second), ..result(id, Status::Succeeded) };
-    let mut full = FullResult::from(result);
-    full.source = Some(REAL);
-    full
+    let mut stored = result;
+    stored.source = Some(REAL);
+    stored
 }
 
-fn batch(step: u32, results: Vec<FullResult>, is_indexed: bool) -> FullBatch {
-    FullBatch {
+fn batch(step: u32, results: Vec<TaskResult>, is_indexed: bool) -> Batch {
+    Batch {
         epoch: "e".into(),
         from: cursor(step),
         to: cursor(step + 1),
@@ -39,11 +39,9 @@ fn batch(step: u32, results: Vec<FullResult>, is_indexed: bool) -> FullBatch {
     }
 }
 
-async fn store(database: &Database, results: Vec<FullResult>) -> Ledger {
+async fn store(database: &Database, results: Vec<TaskResult>) -> Ledger {
     let ledger = database.open().await;
-    assert!(
-        ledger.append_full(FullBatch { from: Default::default(), ..batch(0, results, true) }).await.unwrap()
-    );
+    assert!(ledger.append(Batch { from: Default::default(), ..batch(0, results, true) }).await.unwrap());
     ledger
 }
 
@@ -61,7 +59,7 @@ async fn the_latest_success_answers_its_own_request_and_source(database: &Databa
     // The index is left behind by one append, and so by the next.
     for (step, id, is_indexed) in [(1, "newer", false), (2, "newest", true)] {
         let results = vec![answer(id, "j", "search", r#"{ "b": 2, "a": 1 }"#, step.into())];
-        assert!(ledger.append_full(batch(step, results, is_indexed)).await.unwrap());
+        assert!(ledger.append(batch(step, results, is_indexed)).await.unwrap());
     }
     let payload = r#"{"a":1.0,"b":2}"#;
     assert_eq!(paid_by(&ledger, "search", payload, REAL).await.as_deref(), Some("newest"));
@@ -107,30 +105,27 @@ async fn a_split_shares_a_call_among_its_users(database: &Database) {
     let seq = ledger.find_answers(&[Fingerprint::of("search", "[1]")], REAL).await.unwrap()[0].unwrap().seq;
     let reused = Reused { from: "paid".into(), seq, fetched_at: at(0), saved: credits("0.5") };
     let user = |job| {
-        let mut full = answer("t", job, "search", "[1]", 1);
-        (full.source, full.reused) = (None, Some(reused.clone()));
-        full
+        let mut stored = answer("t", job, "search", "[1]", 1);
+        (stored.source, stored.reused) = (None, Some(reused.clone()));
+        stored
     };
     let attempts = vec![attempt("call", Some("0.5")).into()];
     assert!(
-        ledger
-            .append_full(FullBatch { attempts, ..batch(1, ["k", "k", "l"].map(user).into(), true) })
-            .await
-            .unwrap()
+        ledger.append(Batch { attempts, ..batch(1, ["k", "k", "l"].map(user).into(), true) }).await.unwrap()
     );
 
     let period = Period { from: None, to: None, zone: TimeZone::UTC };
     for (split, costs) in [(false, ["0.5", "0", "0"]), (true, ["0.125", "0.25", "0.125"])] {
-        let rows = ledger.full_report(&By::Job, &period, split).await.unwrap();
+        let rows = ledger.report(&By::Job, &period, split).await.unwrap();
         let found: Vec<_> =
-            rows.iter().map(|full| (&full.row.key[..], full.row.confirmed, full.saved)).collect();
+            rows.iter().map(|stored| (&stored.key[..], stored.confirmed, stored.saved)).collect();
         let [j, k, l] = costs.map(credits);
         assert_eq!(found, [("j", j, credits("0")), ("k", k, credits("1")), ("l", l, credits("0.5"))]);
     }
     for by in [By::Day, By::Endpoint, By::Tag("client".into())] {
-        let rows = ledger.full_report(&by, &period, true).await.unwrap();
+        let rows = ledger.report(&by, &period, true).await.unwrap();
         assert_eq!(
-            Vec::from_iter(rows.iter().map(|full| (full.row.confirmed, full.saved))),
+            Vec::from_iter(rows.iter().map(|stored| (stored.confirmed, stored.saved))),
             [(credits("0.5"), credits("1.5"))]
         );
     }

@@ -96,6 +96,6 @@ async fn another_ledger_in_its_place_is_refused(database: &Database) {
 async fn assert_stored(database: &Database, ledger: &Ledger, steps: u64) {
     assert_eq!(database.ask("SELECT COUNT(*) FROM request_log").await, [steps as f64]);
     assert_eq!(everything(ledger).await.len() as u64, steps);
-    assert_eq!(ledger.report(&By::Day, None, None).await.unwrap()[0].calls, steps);
+    assert_eq!(ledger.spending(&By::Day, None, None).await.unwrap()[0].calls, steps);
     assert_eq!(ledger.summary("j").await.unwrap()[0].succeeded, steps);
 }

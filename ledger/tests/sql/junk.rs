@@ -50,7 +50,7 @@ async fn junk_is_stored_and_breaks_no_query(database: &Database) {
         assert!(ids(&ledger, tagged(text, text)).await.is_empty());
     }
     assert_eq!(ids(&ledger, tagged("a", "x")).await.len(), 2);
-    let report = ledger.report(&By::Tag("a".into()), None, None).await.unwrap();
+    let report = ledger.spending(&By::Tag("a".into()), None, None).await.unwrap();
     assert_eq!(report.iter().map(|row| (&*row.key, row.calls)).collect::<Vec<_>>(), [("", 10), ("x", 1)]);
 }
 
@@ -62,7 +62,7 @@ async fn any_tag_name_is_only_a_name(database: &Database) {
         add_results(&ledger, [TaskResult { tags, ..result(name, Status::Succeeded) }]).await;
 
         assert_eq!(ids(&ledger, tagged(name, "'yes'")).await, [name]);
-        let last = ledger.report(&By::Tag(name.into()), None, None).await.unwrap().pop().unwrap();
+        let last = ledger.spending(&By::Tag(name.into()), None, None).await.unwrap().pop().unwrap();
         assert_eq!((&*last.key, last.calls), ("'yes'", 1));
     }
 }

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use creditfleet_core::result::Status::{self, Cancelled, Failed, Rejected, Skipped, Succeeded};
-use creditfleet_core::result::{FullResult, TaskResult};
-use creditfleet_ledger::{EndpointSummary, Filter, FullBatch, Reason};
+use creditfleet_core::result::TaskResult;
+use creditfleet_ledger::{Batch, EndpointSummary, Filter, Reason};
 
 use crate::support::*;
 
@@ -63,14 +63,14 @@ async fn a_jobs_results_are_paged_in_the_order_of_its_tasks(database: &Database)
     let ordered =
         (1..=700).flat_map(|task| ["", ".1.2", ".1.10", ".2"].map(|branch| format!("{task}{branch}")));
     let (unordered, ordered) = (Vec::from_iter(unordered), Vec::from_iter(ordered));
-    let full = |id: &String| {
-        let mut full = FullResult::from(result(id, Succeeded));
-        full.row.order = id.parse().ok();
-        full
+    let stored = |id: &String| {
+        let mut stored = result(id, Succeeded);
+        stored.row.order = id.parse().ok();
+        stored
     };
     let scattered = (0..ordered.len()).map(|number| &ordered[number * 1009 % ordered.len()]);
-    let results = scattered.chain(&unordered).map(full).collect();
-    assert!(ledger.append_full(FullBatch { results, ..FullBatch::default() }).await.unwrap());
+    let results = scattered.chain(&unordered).map(stored).collect();
+    assert!(ledger.append(Batch { results, ..Batch::default() }).await.unwrap());
     let filter = Filter { job: Some("j".into()), ..Filter::default() };
     assert!(ids(&ledger, filter).await == [unordered, ordered].concat());
 }

@@ -15,7 +15,15 @@ on_both!(
 
 fn row(key: &str, calls: u64, confirmed: &str, unknown_calls: u64, always_below_catalog: bool) -> ReportRow {
     let (confirmed, unknown) = (credits(confirmed), credits("2") * unknown_calls);
-    ReportRow { key: key.into(), calls, confirmed, unknown_calls, unknown, always_below_catalog }
+    ReportRow {
+        key: key.into(),
+        calls,
+        confirmed,
+        unknown_calls,
+        unknown,
+        always_below_catalog,
+        saved: credits("0"),
+    }
 }
 
 fn lost(call: &str) -> Attempt {
@@ -45,7 +53,7 @@ async fn request_log_answers_plain_sql(database: &Database) {
 
 async fn reports_group_and_sum_exactly(database: &Database) {
     let ledger = database.open().await;
-    assert_eq!(ledger.report(&By::Endpoint, None, None).await.unwrap(), []);
+    assert_eq!(ledger.spending(&By::Endpoint, None, None).await.unwrap(), []);
     let acme = Attempt { tags: Some(r#"{"client":"acme"}"#.into()), ..attempt("c", Some("0.1")) };
     let maps =
         |charged| Attempt { endpoint: "maps".into(), job: "".into(), day: day(16), ..attempt("c", charged) };
@@ -53,7 +61,7 @@ async fn reports_group_and_sum_exactly(database: &Database) {
     add_attempts(&ledger, vec![acme.clone(); 29]).await;
     add_attempts(&ledger, [maps(Some("1")), acme, maps(Some("2")), maps(None), failure]).await;
 
-    let report = async |by, from, to| ledger.report(&by, from, to).await.unwrap();
+    let report = async |by, from, to| ledger.spending(&by, from, to).await.unwrap();
     let client = By::Tag("client".into());
     assert_eq!(
         report(By::Endpoint, None, None).await,
@@ -84,7 +92,7 @@ async fn a_late_reply_replaces_its_lost_row(database: &Database) {
 
     assert_eq!(database.ask("SELECT COUNT(*), SUM(credits_charged) FROM request_log").await, [4.0, 1.5]);
     for (by, key) in [(By::Day, "2027-01-15"), (By::Job, "j"), (By::Tag("any".into()), "")] {
-        assert_eq!(ledger.report(&by, None, None).await.unwrap(), [row(key, 4, "1.5", 2, true)]);
+        assert_eq!(ledger.spending(&by, None, None).await.unwrap(), [row(key, 4, "1.5", 2, true)]);
     }
 }
 

@@ -82,6 +82,7 @@ pub fn attempt(call: &str, charged: Option<&str>) -> Attempt {
         call: call.into(),
         task_id: format!("task of {call}"),
         job: "j".into(),
+        job_id: 0,
         endpoint: "search".into(),
         attempt: 1,
         outcome: "success".into(),
@@ -118,7 +119,7 @@ pub fn result(id: &str, status: Status) -> TaskResult {
         payload: r#"{"q": "café", "n": 1.50}"#.into(),
         tags: None,
         body: succeeded.then(|| Bytes::from_static(b"\0\xff not text")),
-        replay: None,
+        ..TaskResult::default()
     }
 }
 
@@ -150,9 +151,9 @@ pub async fn add_results(ledger: &Ledger, results: impl Into<Vec<TaskResult>>) {
 pub async fn pages(ledger: &Ledger, filter: &Filter) -> Vec<Vec<TaskResult>> {
     let (mut pages, mut next) = (Vec::new(), Some(0));
     while let Some(after) = next {
-        let page = ledger.results(filter, after).await.unwrap();
-        pages.push(page.results);
-        next = page.next;
+        let page;
+        (page, next) = ledger.results(filter, after).await.unwrap();
+        pages.push(page);
     }
     pages
 }

@@ -1,8 +1,8 @@
 //! A ledger of format 1, and jobs that share a name.
 
 use creditfleet_core::record::JobRecord;
-use creditfleet_core::result::{FullResult, Status};
-use creditfleet_ledger::{By, Cursor, Filter, FullBatch, Ledger};
+use creditfleet_core::result::Status;
+use creditfleet_ledger::{Batch, By, Cursor, Filter, Ledger};
 
 use crate::support::{Database, client, credits, result};
 
@@ -29,7 +29,7 @@ async fn load(database: &Database) {
 
 async fn results_of(ledger: &Ledger, job: &str) -> usize {
     let filter = Filter { job: Some(job.into()), bodies: true, ..Filter::default() };
-    ledger.results(&filter, 0).await.unwrap().results.iter().filter(|result| result.body.is_some()).count()
+    ledger.results(&filter, 0).await.unwrap().0.iter().filter(|result| result.body.is_some()).count()
 }
 
 async fn a_ledger_of_format_1_opens_whole(database: &Database) {
@@ -40,19 +40,19 @@ async fn a_ledger_of_format_1_opens_whole(database: &Database) {
     assert_eq!((done[0].failed, done[1].succeeded, done[1].confirmed), (1, 9, credits("9")));
     assert_eq!(results_of(&ledger, "done").await, 10);
 
-    let mut again = FullResult::from(result("task-1", Status::Succeeded));
-    (again.result.job, again.job_id) = ("done".into(), 77);
-    let batch = FullBatch {
+    let mut again = result("task-1", Status::Succeeded);
+    (again.job, again.job_id) = ("done".into(), 77);
+    let batch = Batch {
         epoch: "another".into(),
         to: Cursor { journal: "1-0".into(), results: "1-0".into() },
         results: vec![again],
         jobs: vec![JobRecord { id: 77, name: "done".into(), ..JobRecord::default() }],
-        ..FullBatch::default()
+        ..Batch::default()
     };
-    assert!(ledger.append_full(batch).await.unwrap());
+    assert!(ledger.append(batch).await.unwrap());
     assert_eq!((results_of(&ledger, "done").await, results_of(&ledger, "done#0").await), (1, 10));
     assert_eq!(ledger.jobs_with_dead().await.unwrap(), ["done#0"]);
-    assert_eq!(ledger.report(&By::Job, None, None).await.unwrap()[0].key, "done#0");
+    assert_eq!(ledger.spending(&By::Job, None, None).await.unwrap()[0].key, "done#0");
 }
 
 async fn a_migration_that_is_cut_short_leaves_format_1(database: &Database) {

@@ -30,8 +30,8 @@ async fn listen(timeout: Duration) -> (TcpListener, Arc<Transport>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url: Url = format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap();
     let tls = tls_for(&url).unwrap();
-    let settings = move || guarded_http().tls_backend_preconfigured(tls.clone()).http2_prior_knowledge();
-    (listener, Transport::new(Connections::new(settings).unwrap(), url, timeout).into())
+    let config = move || guarded_http().tls_backend_preconfigured(tls.clone()).http2_prior_knowledge();
+    (listener, Transport::new(Connections::new(config).unwrap(), url, timeout).into())
 }
 
 /// The length of the reply.

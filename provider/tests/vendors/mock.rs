@@ -105,7 +105,7 @@ impl Mock {
 
     /// What arrives for a call to one of the catalog's endpoints, or to a bare path.
     pub async fn send(&self, endpoint: &str, payload: &'static str) -> Sent {
-        let listed = self.client.profile().catalog().get(endpoint);
+        let listed = self.client.profile().catalog.get(endpoint);
         self.client.call(listed.map_or(endpoint, |listed| &listed.path), payload.into()).await;
         self.last()
     }
@@ -137,7 +137,7 @@ impl Mock {
     }
 
     pub fn check_prices(&self, endpoint: &str, cases: &[(&str, &str)]) {
-        let endpoint = self.client.profile().catalog().find(endpoint).unwrap();
+        let endpoint = self.client.profile().catalog.find(endpoint).unwrap();
         for (payload, price) in cases {
             assert_eq!(endpoint.price_of(payload), credits(price), "{payload}");
         }

@@ -13,15 +13,15 @@ const BEARER: (&str, &str) = ("authorization", "Bearer sesame-4f9a27c1");
 
 /// In millionths, at one for a token of input, four for output and a tenth for a read of the cache.
 fn metered(profile: &str, endpoint: &str, usage: Value) -> i64 {
-    let mut catalog = builtin(profile).catalog().clone();
+    let mut catalog = builtin(profile).catalog.clone();
     let payload = r#"{"model":"m"}"#;
-    let unrated = catalog.get(endpoint).unwrap().usage().unwrap().bound(payload, Credits::ZERO);
+    let unrated = catalog.get(endpoint).unwrap().usage.as_ref().unwrap().bound(payload, Credits::ZERO);
     assert!(unrated.unwrap_err().contains("catalog sync"));
     let list = json!({"m": {
         "input_cost_per_token": 1e-6, "output_cost_per_token": 4e-6, "cache_read_input_token_cost": 1e-7,
     }});
     PriceList::parse(&list.to_string()).unwrap().fill(&mut catalog, None).unwrap();
-    let bound = catalog.get(endpoint).unwrap().usage().unwrap().bound(payload, Credits::ZERO).unwrap();
+    let bound = catalog.get(endpoint).unwrap().usage.as_ref().unwrap().bound(payload, Credits::ZERO).unwrap();
     bound.metering.read(&json!({"usage": usage}).to_string()).unwrap().credits.micros()
 }
 

@@ -19,7 +19,7 @@ fn created() -> Value {
 }
 
 fn collect() -> Collect {
-    builtin("dataforseo").catalog().get(SUBMIT).unwrap().collect().unwrap().clone()
+    builtin("dataforseo").catalog.get(SUBMIT).unwrap().collect.as_ref().unwrap().clone()
 }
 
 #[track_caller]
@@ -56,7 +56,7 @@ async fn a_poll_is_pending_until_the_task_is_done() {
     let mock = Mock::new(builtin("dataforseo")).await;
     for (code, is_pending) in [(40601, true), (40602, true), (20000, false)] {
         let client = mock.will(reply(200, &[], dataforseo(json!([{"status_code": code}]))));
-        let item = whole(client.poll(&collect(), "07-1535").await.0);
+        let item = whole(client.poll(&collect(), "07-1535").await);
         assert_eq!((item.is_pending(), item.outcome == Outcome::Success), (is_pending, !is_pending));
         assert_eq!(mock.last().line, "GET /v3/serp/google/organic/task_get/advanced/07-1535");
     }
@@ -66,7 +66,8 @@ async fn a_poll_is_pending_until_the_task_is_done() {
 async fn a_ticket_stays_within_its_part_of_the_path() {
     let catalog =
         Catalog::parse("a: {price: 1, collect: {ticket: /id, path: 'searches/{ticket}/all'}}").unwrap();
-    let (collect, mock) = (catalog.get("a").unwrap().collect().unwrap(), Mock::new(builtin("serpapi")).await);
+    let (collect, mock) =
+        (catalog.get("a").unwrap().collect.as_ref().unwrap(), Mock::new(builtin("serpapi")).await);
     for (ticket, sent) in [
         ("../../account", "..%2F..%2Faccount"),
         ("a?b=1#c", "a%3Fb=1%23c"),
@@ -78,7 +79,7 @@ async fn a_ticket_stays_within_its_part_of_the_path() {
         assert_eq!(mock.last().line, format!("GET /searches/{sent}/all?api_key={KEY}"));
     }
     for ticket in ["", ".", "..", ".\t.", &"a".repeat(300)] {
-        assert_eq!(whole(mock.client.poll(collect, ticket).await.0).outcome, Outcome::Invalid);
+        assert_eq!(whole(mock.client.poll(collect, ticket).await).outcome, Outcome::Invalid);
     }
     assert!(mock.received().is_empty());
 }

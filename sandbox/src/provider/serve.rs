@@ -49,7 +49,7 @@ impl Provider {
             return Ok(Service::Poll { ticket });
         } else if self.is_chat(call) && !is_batch {
             let completion =
-                call.payloads.first().and_then(|payload| Completion::of(payload, self.reply_share));
+                call.payloads.first().and_then(|payload| Completion::of(payload, self.options.reply_share));
             return completion.map(Service::Chat).ok_or(envelope::INVALID);
         } else {
             return Err(envelope::UNKNOWN_ROUTE);
@@ -82,24 +82,24 @@ impl Provider {
                     return chat::refusal(envelope::UNAVAILABLE);
                 }
                 self.totals.tokens += completion.tokens();
-                self.totals.books.billed += completion.cost;
+                self.totals.billed += completion.cost;
                 self.wallet.debit(completion.cost, now);
                 completion.body(&call.payloads[0], &id)
             }
             Service::Search { endpoint, price, is_queued } => {
                 let mut item = |payload: &Value, id: &str| {
-                    let repeats = self.totals.books.repeats;
+                    let repeats = self.totals.repeats;
                     if !self.succeeds(call, payload) {
                         return envelope::error(envelope::UNAVAILABLE, id);
                     }
                     let charge = self.bill(price, now);
-                    let is_emptied = repeats == self.totals.books.repeats && self.empties(endpoint, payload);
+                    let is_emptied = repeats == self.totals.repeats && self.empties(endpoint, payload);
                     if !is_queued {
                         let body = envelope::success(endpoint, payload, id, self.options.latency, charge);
                         return self.as_served(endpoint, body, is_emptied);
                     }
                     let (endpoint, payload, ready) =
-                        (endpoint.into(), payload.to_string(), now + self.ticket_wait);
+                        (endpoint.into(), payload.to_string(), now + self.options.ticket_wait);
                     self.tickets.issue(Ticket { endpoint, payload, charge, ready, is_emptied }, id)
                 };
                 match is_batch {
@@ -118,7 +118,7 @@ impl Provider {
         let has_results = || results::of(endpoint, payload).1.get(0).is_some();
         let share = self.options.empty_share;
         let is_emptied = share > 0.0 && self.random.f64() < share && has_results();
-        self.totals.books.emptied += u64::from(is_emptied);
+        self.totals.emptied += u64::from(is_emptied);
         is_emptied
     }
 
@@ -139,14 +139,14 @@ impl Provider {
             return false;
         }
         let hash = self.served.hasher().hash_one((&call.endpoint, payload));
-        self.totals.books.served += 1;
-        self.totals.books.repeats += u64::from(!self.served.insert(hash));
+        self.totals.served += 1;
+        self.totals.repeats += u64::from(!self.served.insert(hash));
         true
     }
 
     /// Gives the charge that the reply reports.
     fn bill(&mut self, price: Credits, now: Instant) -> Option<Credits> {
-        let books = &mut self.totals.books;
+        let books = &mut self.totals;
         if self.random.f64() >= self.options.null_share {
             books.billed += price;
             books.reported += price;

@@ -4,7 +4,7 @@ use crate::options;
 
 #[test]
 fn the_default_is_what_no_flags_give() {
-    assert_eq!(format!("{:?}", Options::default()), format!("{:?}", options("").unwrap().options));
+    assert_eq!(format!("{:?}", Options::default()), format!("{:?}", options("").unwrap()));
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod flags;
 mod limits;
 mod services;
 
-use creditfleet_sandbox::{FullOptions, Sandbox};
+use creditfleet_sandbox::{Options, Sandbox};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -15,10 +15,10 @@ use tokio_util::sync::CancellationToken;
 #[derive(clap::Parser)]
 struct Flags {
     #[command(flatten)]
-    options: FullOptions,
+    options: Options,
 }
 
-fn options(flags: &str) -> Result<FullOptions, clap::Error> {
+fn options(flags: &str) -> Result<Options, clap::Error> {
     let words = ["sandbox"].into_iter().chain(flags.split_whitespace());
     <Flags as clap::Parser>::try_parse_from(words).map(|flags| flags.options)
 }
@@ -32,7 +32,7 @@ struct Running {
 }
 
 async fn start(flags: &str) -> Running {
-    let (sandbox, shutdown) = (Sandbox::with(options(flags).unwrap()), CancellationToken::new());
+    let (sandbox, shutdown) = (Sandbox::new(options(flags).unwrap()), CancellationToken::new());
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let server = tokio::spawn(sandbox.clone().run(listener, shutdown.clone()));

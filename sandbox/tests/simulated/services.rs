@@ -59,16 +59,16 @@ async fn a_ticket_is_billed_once_however_often_it_is_polled() {
     for (wait, is_ready) in [("1h", false), ("0s", true)] {
         let api = start(&format!("--ticket-wait {wait}")).await;
         let client = client(&api);
-        let entry = client.profile().catalog().get("google/search/queued").unwrap();
+        let entry = client.profile().catalog.get("google/search/queued").unwrap();
         let (submit, body) = whole(client.call(&entry.path, r#"{"q":"tea"}"#.into()).await);
         assert!(submit.is_pending() && submit.charge == Some(entry.price));
-        let collect = entry.collect().unwrap();
-        let (poll, body) = whole(client.poll(collect, &collect.ticket_in(&body).unwrap()).await.0);
+        let collect = entry.collect.as_ref().unwrap();
+        let (poll, body) = whole(client.poll(collect, &collect.ticket_in(&body).unwrap()).await);
         assert_eq!((poll.is_pending(), body.contains("organic")), (!is_ready, is_ready));
         assert_eq!(poll.charge, Some(entry.price));
-        assert_eq!(whole(client.poll(collect, "t-9").await.0).0.outcome, Outcome::Invalid);
-        let all = api.sandbox.full_books();
-        assert_eq!((all.polls, all.books.billed), (2, entry.price));
+        assert_eq!(whole(client.poll(collect, "t-9").await).0.outcome, Outcome::Invalid);
+        let all = api.sandbox.books();
+        assert_eq!((all.polls, all.billed), (2, entry.price));
     }
 }
 
@@ -76,14 +76,14 @@ async fn a_ticket_is_billed_once_however_often_it_is_polled() {
 async fn a_chat_reply_uses_its_share_and_is_billed_at_the_profiles_rates() {
     let api = start("--reply-share 0.1").await;
     let (client, mut metered) = (client(&api), Credits::ZERO);
-    let usage = client.profile().catalog().get("chat/completions").unwrap().usage().unwrap();
+    let usage = client.profile().catalog.get("chat/completions").unwrap().usage.as_ref().unwrap();
     for model in usage.rates.keys() {
         let payload = prompt(model, 500).to_string();
         let (_, body) = whole(client.call("chat/completions", payload.clone().into()).await);
         metered += usage.bound(&payload, Credits::ZERO).unwrap().metering.read(&body).unwrap().credits;
     }
-    let all = api.sandbox.full_books();
-    assert_eq!((all.tokens, all.books.billed), (2 * (4 + 50), metered));
+    let all = api.sandbox.books();
+    assert_eq!((all.tokens, all.billed), (2 * (4 + 50), metered));
     let unknown = api.request("v1/chat/completions", prompt("other", 5)).send().await.unwrap();
     assert_eq!(unknown.status(), 400);
 }

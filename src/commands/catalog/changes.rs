@@ -11,7 +11,7 @@ use crate::output::count;
 /// Rows of an endpoint and its change.
 pub fn between(old: &Catalog, new: &Catalog) -> Vec<[String; 2]> {
     let changes = |name: &str| match (old.get(name), new.get(name)) {
-        (None, Some(new)) if new.usage().is_some() => vec!["added, priced by usage".into()],
+        (None, Some(new)) if new.usage.as_ref().is_some() => vec!["added, priced by usage".into()],
         (None, Some(new)) => vec![format!("added, at {}", new.price)],
         (Some(_), None) => vec!["removed".into()],
         (Some(old), Some(new)) if old != new => {
@@ -22,7 +22,13 @@ pub fn between(old: &Catalog, new: &Catalog) -> Vec<[String; 2]> {
             ];
             let mut lines =
                 Vec::from_iter(parts.into_iter().flatten().reduce(|all, part| all + "; " + &part));
-            lines.extend(old.usage().zip(new.usage()).into_iter().flat_map(|(old, new)| of_rates(old, new)));
+            lines.extend(
+                old.usage
+                    .as_ref()
+                    .zip(new.usage.as_ref())
+                    .into_iter()
+                    .flat_map(|(old, new)| of_rates(old, new)),
+            );
             if lines.is_empty() { vec!["price rules or fields".into()] } else { lines }
         }
         _ => Vec::new(),

@@ -57,15 +57,15 @@ pub async fn run<'a>(context: &'a Context, json: bool) -> Result<()> {
                 .map(|price| ByPayload { price: price.listed, learned_price: price.learned })
                 .collect(),
             batch_items: entry.batch.as_ref().map(|batch| batch.max_items),
-            reuse: entry.reuse(),
-            requires: entry.requires(),
-            paging: entry.paging(),
+            reuse: entry.reuse,
+            requires: &entry.requires,
+            paging: entry.paging.as_ref(),
             hits: entry.hits.as_ref(),
-            collect: entry.collect(),
-            usage: entry.usage(),
+            collect: entry.collect.as_ref(),
+            usage: entry.usage.as_ref(),
         }
     };
-    let listings: Vec<_> = context.setup.catalog.iter().map(list).collect();
+    let listings: Vec<_> = context.config.catalog.iter().map(list).collect();
     if json {
         return Ok(output::json(&listings)?);
     }
@@ -93,7 +93,7 @@ pub async fn run<'a>(context: &'a Context, json: bool) -> Result<()> {
         [listing.endpoint.into(), price, notes.join("; ")]
     };
     say(table(["endpoint", ">credits", "note"], listings.iter().map(row)));
-    for (endpoint, usage) in context.setup.catalog.usages().filter(|(_, usage)| !usage.rates.is_empty()) {
+    for (endpoint, usage) in context.config.catalog.usages().filter(|(_, usage)| !usage.rates.is_empty()) {
         say(format!("\n{endpoint}, in credits for each {}:", usage.per));
         let named = usage.rates.iter().flat_map(|(model, rates)| {
             let tiers = usage.tiers.get(model).into_iter().flatten();

@@ -33,7 +33,7 @@ pub struct Flags {
 }
 
 pub async fn run(source: &Source, flags: &Flags) -> Result<()> {
-    let (config, from) = (source.config()?, flags.source.as_str());
+    let (config, from) = (source.load_without_catalog()?, flags.source.as_str());
     let is_url = from.starts_with("http://") || from.starts_with("https://");
     let copy = if is_url { Some(download(from, &config).await?) } else { None };
     let file = copy.as_ref().map_or(Path::new(from), NamedTempFile::path);
@@ -42,13 +42,13 @@ pub async fn run(source: &Source, flags: &Flags) -> Result<()> {
         false => error.into(),
     };
     let (old, new) = match read_price_list(file).map_err(name_it)? {
-        Some(list) => with_rates(source, &config, &list, flags.provider.as_deref())?,
+        Some(list) => with_rates(&config, &list, flags.provider.as_deref())?,
         None => {
             let new = read_catalog(file).map_err(name_it)?;
-            match &config.catalog {
+            match &config.catalog_file {
                 // A catalog that is missing or broken is one that a new one mends.
                 Some(path) => (read_catalog(path).unwrap_or_default(), new),
-                None => (source.profile(&mut config.provider.clone())?.catalog().clone(), new),
+                None => (config.catalog.clone(), new),
             }
         }
     };
@@ -61,8 +61,12 @@ pub async fn run(source: &Source, flags: &Flags) -> Result<()> {
     if flags.dry_run {
         return Ok(());
     }
-    let path = config.catalog.clone().unwrap_or_else(|| source.folder().join(DEFAULT_FILE));
-    let named = config.catalog.is_none().then(|| naming_the_catalog(source, &path, from)).transpose()?;
+    let path = config.catalog_file.clone().unwrap_or_else(|| source.folder().join(DEFAULT_FILE));
+    let named = config
+        .catalog_file
+        .is_none()
+        .then(|| naming_the_catalog(source, &config, &path, from))
+        .transpose()?;
     replace(&path, &new.to_yaml())?;
     say(format!("Wrote {}. A running fleet picks it up by itself.", path.display()));
     if let Some(text) = named {
@@ -73,15 +77,10 @@ pub async fn run(source: &Source, flags: &Flags) -> Result<()> {
 }
 
 /// The catalog in force, and the same with the list's rates.
-fn with_rates(
-    source: &Source,
-    config: &Config,
-    list: &PriceList,
-    provider: Option<&str>,
-) -> Result<(Catalog, Catalog)> {
-    let profile = source.profile(&mut config.provider.clone())?;
-    let own = config.catalog.as_deref().filter(|path| path.exists()).map(read_catalog).transpose()?;
-    let old = own.unwrap_or_else(|| profile.catalog().clone());
+fn with_rates(config: &Config, list: &PriceList, provider: Option<&str>) -> Result<(Catalog, Catalog)> {
+    let profile = &config.profile;
+    let own = config.catalog_file.as_deref().filter(|path| path.exists()).map(read_catalog).transpose()?;
+    let old = own.unwrap_or_else(|| profile.catalog.clone());
     let provider = provider.or(Some(profile.name.as_str()).filter(|name| list.providers().contains(name)));
     let mut new = old.clone();
     let left_out = list.fill(&mut new, provider).map_err(bad_input)?;
@@ -98,12 +97,12 @@ fn with_rates(
 }
 
 /// The config's text with `catalog` set to the default file, which must not be somebody else's.
-fn naming_the_catalog(source: &Source, path: &Path, from: &str) -> Result<String> {
+fn naming_the_catalog(source: &Source, config: &Config, path: &Path, from: &str) -> Result<String> {
     let text = source.text()?;
     let kept = text.lines().filter(|line| !line.starts_with("catalog:"));
     let text = kept.chain([format!("catalog: {DEFAULT_FILE}\n").as_str()]).collect::<Vec<_>>().join("\n");
     let is_anothers = path.exists() && path.canonicalize().ok() != Path::new(from).canonicalize().ok();
-    match is_anothers || Config::parse(&text).is_err() {
+    match is_anothers || Config::read(&text, |_| None, |_| Ok(config.profile.clone())).is_err() {
         true => Err(bad_input(format!("set `catalog:` in {} to the file to write", source.path().display()))),
         false => Ok(text),
     }

@@ -41,12 +41,12 @@ pub async fn show(context: &Context, host: &Host, sandbox: &Sandbox) -> Result<(
     poll(async || Ok(store.state().await?.reading().filter(|read| read.balance.total() >= TOP_UP))).await?;
 
     let file = tasks(context)?;
-    send::announce(&send::send(store, JOB, &file, &JobOptions::default()).await?);
+    send::announce(&send::send(store, JOB, &file, &JobOptions::default(), None).await?);
     let job = follow::follow(store, JOB).await?;
     follow::stored(store).await?;
     say(table(["keyword", "client", ">position", ">pages", "stopped"], report(context, host).await?));
 
-    let price = context.setup.catalog.find(ENDPOINT).map_err(anyhow::Error::msg)?.price;
+    let price = context.config.catalog.find(ENDPOINT).map_err(anyhow::Error::msg)?.price;
     let (paid, every_page) = (job.confirmed + job.unknown, price * u64::from(PAGES) * file.len());
     say(format!("Paid {paid} credits, where all {PAGES} pages of each keyword would cost {every_page}."));
     Ok(())
@@ -58,7 +58,7 @@ fn tasks(context: &Context) -> Result<TaskFile> {
     let until = Until::rank("{tag.domain}").map_err(anyhow::Error::msg)?;
     let asked = Asked { pages: Some(PAGES), until: Some(until), then: None };
     let reading = Reading { endpoint: Some(ENDPOINT.into()), asked, ..Reading::default() };
-    Ok(TaskFile::read(&path, &context.setup, &reading)?)
+    Ok(TaskFile::read(&path, &context.config, &reading)?)
 }
 
 /// The rows that `results --ranks` writes, by client.
@@ -66,7 +66,7 @@ async fn report(context: &Context, host: &Host) -> Result<Vec<[String; 5]>> {
     let path = context.data.join("ranks.csv");
     let columns = ["q", "tag.client", "position", "pages", "stopped"].map(String::from).into();
     let writing = Writing { format: FileFormat::Csv, rows: None, columns, ranks: true };
-    let out = Destination::open(&path, &writing, &context.setup)?;
+    let out = Destination::open(&path, &writing, &context.config)?;
     let jobs = [Some(host.ledger.find_job(JOB).await?)];
     results::fill(context, &host.ledger, out, &jobs, &Filter::default()).await?.publish()?;
     let mut rows: Vec<[String; 5]> = csv::Reader::from_path(path)?.deserialize().collect::<Result<_, _>>()?;

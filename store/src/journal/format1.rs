@@ -29,6 +29,7 @@ fn attempt(fields: &mut Packed) -> Option<Attempt> {
         call: fields.text()?,
         task_id: fields.text()?,
         job: fields.text()?,
+        job_id: 0,
         endpoint: fields.text()?,
         outcome: fields.text()?,
         request_id: filled(fields.text()?),

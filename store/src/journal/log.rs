@@ -1,10 +1,10 @@
 //! The `log` of a journal entry: the rows that lua/modules/journal.lua has gathered.
 
 use creditfleet_core::Credits;
-use creditfleet_core::record::{Attempt, Event, FullAttempt, JobRecord};
+use creditfleet_core::record::{Attempt, Event, JobRecord};
 use jiff::civil::Date;
 
-use super::{FullStep, filled};
+use super::{Step, filled};
 use crate::Result;
 use crate::fields::instant;
 use crate::scripts::unpacked;
@@ -22,11 +22,11 @@ received! {
     LoggedJob { id: u64, name: String, policy: String, series: String, max_credits: OrFalse<i64>, reuse: String }
 }
 
-pub fn read(packed: &[u8], into: &mut FullStep) -> Result<()> {
+pub fn read(packed: &[u8], into: &mut Step) -> Result<()> {
     let log: Log = unpacked(packed, "a journal entry")?;
     into.attempts.extend(log.attempts.into_iter().flat_map(attempts));
     let event = |LoggedEvent { at, kind, job, text }| Event { at: instant(at), kind, job, text };
-    into.step.events.extend(log.events.into_iter().map(event));
+    into.events.extend(log.events.into_iter().map(event));
     into.jobs.extend(log.jobs.into_iter().map(|job| JobRecord {
         id: job.id,
         name: job.name,
@@ -38,28 +38,26 @@ pub fn read(packed: &[u8], into: &mut FullStep) -> Result<()> {
     Ok(())
 }
 
-fn attempts(alike: AlikeAttempts) -> impl Iterator<Item = FullAttempt> {
+fn attempts(alike: AlikeAttempts) -> impl Iterator<Item = Attempt> {
     let item = alike.item.0.map(|item| format!("/{item}")).unwrap_or_default();
     let calls = alike.calls.into_iter().zip(alike.latencies).zip(alike.request_ids);
     let tasks = alike.task_ids.into_iter().zip(alike.attempts).zip(alike.tags);
-    calls.zip(tasks).map(move |(((call, latency), request_id), ((task_id, attempt), tags))| FullAttempt {
+    calls.zip(tasks).map(move |(((call, latency), request_id), ((task_id, attempt), tags))| Attempt {
         job_id: alike.job_id,
-        attempt: Attempt {
-            call: [&alike.caller, "/", &call, &item].concat(),
-            task_id,
-            job: alike.job.clone(),
-            endpoint: alike.endpoint.clone(),
-            attempt,
-            outcome: alike.outcome.clone(),
-            http_status: alike.http_status.0,
-            charged: alike.charge.0.map(Credits::from_micros),
-            price: Credits::from_micros(alike.price),
-            request_id: filled(request_id),
-            tags: filled(tags),
-            sent_at: instant(alike.sent_at),
-            day: alike.day,
-            latency_ms: (latency / 1000) as u32,
-            late: alike.late,
-        },
+        call: [&alike.caller, "/", &call, &item].concat(),
+        task_id,
+        job: alike.job.clone(),
+        endpoint: alike.endpoint.clone(),
+        attempt,
+        outcome: alike.outcome.clone(),
+        http_status: alike.http_status.0,
+        charged: alike.charge.0.map(Credits::from_micros),
+        price: Credits::from_micros(alike.price),
+        request_id: filled(request_id),
+        tags: filled(tags),
+        sent_at: instant(alike.sent_at),
+        day: alike.day,
+        latency_ms: (latency / 1000) as u32,
+        late: alike.late,
     })
 }

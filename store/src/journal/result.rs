@@ -1,36 +1,15 @@
 //! Reading an entry of the results stream.
 
 use creditfleet_core::Credits;
-use creditfleet_core::result::{FullResult, Status, TaskResult};
+use creditfleet_core::result::TaskResult;
 use creditfleet_core::reuse::Source;
-use creditfleet_core::task::Priority;
 use jiff::Timestamp;
 
 use crate::stream::{RawEntry, parsed, text};
 
 /// `None` for an entry that some other client has put in the stream.
-pub fn read(entry: RawEntry) -> Option<FullResult> {
-    let mut full = FullResult::from(TaskResult {
-        id: String::new(),
-        job: String::new(),
-        endpoint: String::new(),
-        priority: Priority::default(),
-        status: Status::Rejected,
-        reason: None,
-        detail: None,
-        attempts: 0,
-        http_status: None,
-        credits_charged: None,
-        credits_total: Credits::ZERO,
-        credits_unknown: Credits::ZERO,
-        request_id: None,
-        finished_at: Timestamp::MIN,
-        payload: String::new(),
-        tags: None,
-        body: None,
-        replay: None,
-    });
-    let result = &mut full.result;
+pub fn read(entry: RawEntry) -> Option<TaskResult> {
+    let mut result = TaskResult { finished_at: Timestamp::MIN, ..TaskResult::default() };
     for (name, value) in entry.into_pairs() {
         match &name[..] {
             b"id" => result.id = text(value),
@@ -51,27 +30,27 @@ pub fn read(entry: RawEntry) -> Option<FullResult> {
             b"tags" => result.tags = Some(text(value)),
             b"body" => result.body = Some(value.into()),
             b"replay" => result.replay = parsed(&value),
-            b"job_id" => full.job_id = parsed(&value)?,
-            b"reuse" => full.reuse = parsed(&value),
-            b"task_order" => full.row.order = parsed(&value),
-            b"kept" => full.row.kept = Some(text(value)),
-            b"source" => full.source = parsed(&value).map(Source),
-            b"reused_from" => full.reused.get_or_insert_default().from = text(value),
-            b"answer" => full.reused.get_or_insert_default().seq = parsed(&value)?,
-            b"fetched_at" => full.reused.get_or_insert_default().fetched_at = parsed(&value)?,
-            b"credits_saved" => full.reused.get_or_insert_default().saved = parsed(&value)?,
-            b"parent" => full.lineage.parent = Some(text(value)),
-            b"page" => full.lineage.page = parsed(&value),
-            b"items_before" => full.lineage.items_before = parsed(&value),
-            b"stopped" => full.lineage.stopped = Some(text(value)),
-            b"found_at" => full.lineage.found_at = parsed(&value),
-            b"found" => full.lineage.found = Some(text(value)),
-            b"unread" => full.lineage.unread = parsed(&value),
-            b"ticket" => full.lineage.ticket = Some(text(value)),
-            b"chain" => full.lineage.chain = Some(text(value)),
-            b"content_type" => full.content_type = Some(text(value)),
+            b"job_id" => result.job_id = parsed(&value)?,
+            b"reuse" => result.reuse = parsed(&value),
+            b"task_order" => result.row.order = parsed(&value),
+            b"kept" => result.row.kept = Some(text(value)),
+            b"source" => result.source = parsed(&value).map(Source),
+            b"reused_from" => result.reused.get_or_insert_default().from = text(value),
+            b"answer" => result.reused.get_or_insert_default().seq = parsed(&value)?,
+            b"fetched_at" => result.reused.get_or_insert_default().fetched_at = parsed(&value)?,
+            b"credits_saved" => result.reused.get_or_insert_default().saved = parsed(&value)?,
+            b"parent" => result.lineage.parent = Some(text(value)),
+            b"page" => result.lineage.page = parsed(&value),
+            b"items_before" => result.lineage.items_before = parsed(&value),
+            b"stopped" => result.lineage.stopped = Some(text(value)),
+            b"found_at" => result.lineage.found_at = parsed(&value),
+            b"found" => result.lineage.found = Some(text(value)),
+            b"unread" => result.lineage.unread = parsed(&value),
+            b"ticket" => result.lineage.ticket = Some(text(value)),
+            b"chain" => result.lineage.chain = Some(text(value)),
+            b"content_type" => result.content_type = Some(text(value)),
             _ => {}
         }
     }
-    (result.finished_at != Timestamp::MIN).then_some(full)
+    (result.finished_at != Timestamp::MIN).then_some(result)
 }

@@ -1,6 +1,6 @@
 //! Picking one task's result out of the stream.
 
-use creditfleet_core::result::FullResult;
+use creditfleet_core::result::TaskResult;
 
 pub use super::result::read as read_result;
 use crate::stream::{RawEntry, START};
@@ -13,10 +13,9 @@ pub fn task_id(entry: &RawEntry) -> Option<&str> {
     str::from_utf8(&entry.fields.chunks_exact(2).find(|pair| pair[0] == b"id")?[1]).ok()
 }
 
-#[doc(hidden)]
 impl Store {
     /// The result of a task with no job, if it has one that SQL may not have yet.
-    pub async fn unstored_result(&self, id: &str) -> Result<Option<FullResult>> {
+    pub async fn unstored_result(&self, id: &str) -> Result<Option<TaskResult>> {
         let (key, stored) = (self.keys().results(), self.state().await?.results_stored);
         let (mut after, last) =
             (if stored.is_empty() { START.into() } else { stored }, self.last_id(&key).await?);

@@ -1,7 +1,7 @@
 //! Verdicts on jobs.
 
 use creditfleet_core::Credits;
-use creditfleet_core::admission::{Decision, Ruling, Verdict};
+use creditfleet_core::admission::{Ruling, Verdict};
 use creditfleet_core::plan::Lane;
 use creditfleet_core::task::Priority;
 
@@ -95,21 +95,7 @@ impl Leader {
 
     /// Carries out a decision made when the state's `repriced` was as given. `low_runs` is the series'
     /// new count, if that changes. False if the figures have moved since, so that it must be made again.
-    pub async fn admit(
-        &self,
-        job: &str,
-        found: &JobLanes,
-        decision: &Decision,
-        repriced: u64,
-        low_runs: Option<u64>,
-    ) -> Result<bool> {
-        let ruling =
-            Ruling { decision: decision.clone(), draws: false, is_malformed: false, allotments: Vec::new() };
-        self.carry_out(job, found, &ruling, repriced, low_runs).await
-    }
-
-    /// As [`admit`](Self::admit). After a false, what it has allotted stays until [`unallot`](Self::unallot).
-    #[doc(hidden)]
+    /// What it has allotted then stays until [`unallot`](Self::unallot).
     pub async fn carry_out(
         &self,
         job: &str,

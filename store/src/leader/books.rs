@@ -57,12 +57,7 @@ pub struct Stored<'a> {
 
 impl Leader {
     /// Opens the books of a new or wiped Redis. Unknown charges cannot be settled any more, so they are assumed.
-    pub async fn restore(&self, figures: Figures, dead: u64, spent: &[(Date, Credits)]) -> Result<()> {
-        self.restore_with(figures, Credits::ZERO, dead, spent).await
-    }
-
-    #[doc(hidden)]
-    pub async fn restore_with(
+    pub async fn restore(
         &self,
         figures: Figures,
         saved: Credits,

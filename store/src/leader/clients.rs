@@ -52,7 +52,6 @@ impl Period {
     }
 }
 
-#[doc(hidden)]
 impl Leader {
     pub async fn publish_allowances(&self, allowances: &Allowances) -> Result<()> {
         let spelt =

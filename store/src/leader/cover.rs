@@ -8,7 +8,6 @@ use creditfleet_core::task::Priority;
 
 use super::Leader;
 use crate::Result;
-use crate::recall::Recalling;
 use crate::wire::{Again, received, requests};
 
 requests! {
@@ -27,22 +26,6 @@ received! {
     Passed { credits: i64 }
 }
 
-/// How a job's reservation stands against its waiting tasks.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Cover {
-    /// What its first attempts lack.
-    pub lacking: Credits,
-    /// What its retries lack.
-    pub retries_lack: Credits,
-    /// Its own `max_credits` is what binds.
-    pub capped: bool,
-    /// It may be degraded.
-    pub flexible: bool,
-    pub short_for: Duration,
-    /// For each priority the place of its latest waiting task; 0 if there is none.
-    pub latest: [u64; 4],
-}
-
 impl Leader {
     /// The jobs whose reservations may not cover their tasks.
     pub async fn short_jobs(&self) -> Result<Vec<String>> {
@@ -50,13 +33,11 @@ impl Leader {
     }
 
     /// The running jobs that may cost less than they have reserved.
-    #[doc(hidden)]
     pub async fn bounded_jobs(&self) -> Result<Vec<String>> {
         self.store.ask("SMEMBERS", self.store.keys().bounded()).await
     }
 
     /// Reserves what the job's waiting tasks cost, as far as it can. `repriced` is the state's.
-    #[doc(hidden)]
     pub async fn top_up(&self, job: &str, repriced: u64) -> Result<Standing> {
         let mut covered = self.run(&CoverJob { job, cursor: "0", repriced }).await?;
         while !covered.cursor.is_empty() {
@@ -88,7 +69,6 @@ impl Leader {
     }
 
     /// Returns the credits that have passed.
-    #[doc(hidden)]
     pub async fn transfer(&self, transfer: &Transfer<'_>) -> Result<Credits> {
         let Transfer { from: (from, from_priority), to: (to, to_priority) } = *transfer;
         let request =
@@ -97,47 +77,8 @@ impl Leader {
     }
 
     /// Skips the job's tasks whose turn has come while their credits are still missing.
-    #[doc(hidden)]
     pub async fn skip_stalled(&self, job: &str) -> Result<()> {
         while self.run(&Shed { job }).await?.again {}
         Ok(())
-    }
-
-    /// Reserves what the job's waiting tasks cost now, as far as it can.
-    pub async fn cover(&self, job: &str) -> Result<Cover> {
-        let standing = self.top_up(job, self.store.state().await?.repriced).await?;
-        let lack = |of_retries| {
-            standing.needs.iter().filter(|need| need.is_retry == of_retries).map(|need| need.lacking).sum()
-        };
-        let mut latest = [0; 4];
-        for lane in self.store.inspect(job).await? {
-            latest[lane.priority] = lane.last_place.max(latest[lane.priority]);
-        }
-        let Standing { is_capped: capped, is_flexible: flexible, short_for, .. } = standing;
-        Ok(Cover { lacking: lack(false), retries_lack: lack(true), capped, flexible, short_for, latest })
-    }
-
-    /// Skips a job's tasks of one priority ahead of their turn, retries first and then the latest, until
-    /// `wanted` is saved. Returns what was.
-    pub async fn shed(
-        &self,
-        job: &str,
-        priority: Priority,
-        wanted: Credits,
-        retries_only: bool,
-    ) -> Result<Credits> {
-        let mut saved = Credits::ZERO;
-        // Only the leader may cover, and only a job that may send has needs.
-        while saved < wanted && !self.top_up(job, 0).await?.needs.is_empty() {
-            let eligible = self.store.inspect(job).await?.into_iter().filter(|lane| {
-                lane.priority == priority as usize && lane.price > 0 && (lane.is_retry || !retries_only)
-            });
-            let Some(lane) = eligible.max_by_key(|lane| (lane.is_retry, lane.last_place)) else { break };
-            let places = lane.last_place..=lane.last_place;
-            let recalling = Recalling { job, ids: None, reason: "budget" };
-            let Some(ended) = self.store.recall(recalling, Some(&lane.name), places).await? else { break };
-            saved += Credits::from_micros(lane.price) * ended.len() as u64;
-        }
-        Ok(saved)
     }
 }

@@ -1,6 +1,6 @@
 //! Moving checked entries from the inbox to their lanes.
 
-use creditfleet_core::inbox::{Answering, Arrival, Content, Entry};
+use creditfleet_core::inbox::{Answering, Arrival, Content};
 use creditfleet_core::reuse::Reuse;
 use serde::Deserialize;
 
@@ -49,12 +49,7 @@ pub enum Stop {
 }
 
 impl Leader {
-    /// `entries` are from the front of the inbox. Returns how many it took.
-    pub async fn intake(&self, entries: &[Entry]) -> Result<(usize, Option<Stop>)> {
-        self.take_in(&entries.iter().cloned().map(Arrival::from).collect::<Vec<_>>()).await
-    }
-
-    #[doc(hidden)]
+    /// `arrivals` are from the front of the inbox. Returns how many it took.
     pub async fn take_in(&self, arrivals: &[Arrival]) -> Result<(usize, Option<Stop>)> {
         let (mut runs, mut ids, mut tasks) = (Vec::<Run>::new(), Vec::new(), Vec::new());
         for arrival in arrivals {
@@ -67,7 +62,7 @@ impl Leader {
             }
         }
         let mut attachments = Attachments::default();
-        let entries = arrivals.iter().map(|arrival| &arrival.entry.id[..]).collect();
+        let entries = arrivals.iter().map(|arrival| &arrival.id[..]).collect();
         let request = Intake { runs, entries, ids, tasks: attachments.add(tasks.iter().map(Vec::as_slice)) };
         let Taken { taken, stop } = self.run_with(&request, attachments).await?;
         Ok((taken, stop.0))
@@ -76,7 +71,7 @@ impl Leader {
 
 /// The task's id if the producer gave it, and the packed task. A start entry has neither.
 pub(super) fn id_and_task(arrival: &Arrival) -> (&str, Vec<u8>) {
-    let (Content::Task { task, named, .. } | Content::Malformed { task, named, .. }) = &arrival.entry.content
+    let (Content::Task { task, named, .. } | Content::Malformed { task, named, .. }) = &arrival.content
     else {
         return ("", Vec::new());
     };
@@ -91,7 +86,7 @@ pub(super) fn run_of(arrival: &Arrival) -> Run<'_> {
     let replay = arrival.replay.as_ref();
     let mut run = Run {
         count: 1,
-        job: &arrival.entry.job,
+        job: &arrival.job,
         replay: OrFalse(replay.map(|replay| Replay {
             job: &replay.job,
             round: replay.round,
@@ -101,21 +96,21 @@ pub(super) fn run_of(arrival: &Arrival) -> Run<'_> {
         malformed: OrFalse(None),
         start: OrFalse(None),
     };
-    match &arrival.entry.content {
-        Content::Task { task, class, .. } => {
+    match &arrival.content {
+        Content::Task { task, .. } => {
             let answer = match arrival.answering {
                 Answering::Own => "own",
                 Answering::Shared(_) => "shared",
                 Answering::Stored(_) => "stored",
             };
             run.task.0 = Some(How {
-                class,
+                class: &arrival.quote.class,
                 priority: task.priority.number(),
                 answer,
                 job_reuse: spelt(arrival.job_reuse),
                 is_bounded: arrival.quote.is_bounded,
                 later: later_of(arrival),
-                fan_out: arrival.chain.as_ref().map_or(0, |chain| chain.fan_out()),
+                fan_out: task.chain.as_ref().map_or(0, |chain| chain.fan_out()),
                 has_a_ticket: arrival.ticket().is_some(),
             });
         }
@@ -131,7 +126,7 @@ pub(super) fn run_of(arrival: &Arrival) -> Run<'_> {
         Content::Start { count, options } => {
             run.start.0 = Some(Start {
                 count: *count,
-                reuse: spelt(arrival.reuse),
+                reuse: spelt(options.reuse),
                 policy: options.policy.as_str(),
                 series: OrFalse(options.series.as_deref()),
                 deadline: time_or_false(options.deadline),

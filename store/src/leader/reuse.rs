@@ -95,7 +95,6 @@ fn waiting(lane: &str, entry: RawEntry) -> Result<Waiting> {
     Ok(Waiting { lane: lane.into(), guided: task.guided(lane)?, entry: entry.id, endpoint, request, reuse })
 }
 
-#[doc(hidden)]
 impl Leader {
     /// SQL now has an answer to each of these requests, so their twins need no call.
     pub async fn note_answered(&self, requests: &[Fingerprint]) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use creditfleet_core::inbox::Arrival;
 use creditfleet_core::row::Row;
-use creditfleet_core::task::{FullTask, Task};
+use creditfleet_core::task::Task;
 
 use super::Leader;
 use super::intake::{How, id_and_task, run_of};
@@ -30,10 +30,9 @@ pub struct Made {
     pub job_name: String,
     pub job: Job,
     /// Each with the id of its entry.
-    pub tasks: Vec<(String, FullTask)>,
+    pub tasks: Vec<(String, Task)>,
 }
 
-#[doc(hidden)]
 impl Leader {
     pub async fn next_made(&self) -> Result<Option<Made>> {
         let keys = self.store.keys();
@@ -51,9 +50,11 @@ impl Leader {
                 priority,
                 payload: made.payload.into(),
                 tags,
+                reuse: made.reuse.parse().ok(),
+                chain: made.chain()?,
+                row: Row { order: made.at.parse().ok(), kept: None },
             };
-            let (reuse, row) = (made.reuse.parse().ok(), Row { order: made.at.parse().ok(), kept: None });
-            Ok((entry.id.clone(), FullTask { task, reuse, chain: made.chain()?, row }))
+            Ok((entry.id.clone(), task))
         };
         let entries = self.store.range(&keys.lane(&lane), START, "+", job.group_size(TASKS_A_CALL)).await?;
         let tasks = entries.iter().map(read).collect::<Result<_>>()?;
@@ -66,7 +67,7 @@ impl Leader {
             let run = run_of(arrival);
             let fault =
                 run.malformed.0.map(|malformed| Fault { reason: malformed.reason, detail: malformed.detail });
-            Placed { entry: &arrival.entry.id, how: run.task, fault: OrFalse(fault) }
+            Placed { entry: &arrival.id, how: run.task, fault: OrFalse(fault) }
         });
         let tasks: Vec<_> = arrivals.iter().map(|arrival| id_and_task(arrival).1).collect();
         let mut attachments = Attachments::default();

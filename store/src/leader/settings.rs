@@ -2,7 +2,7 @@
 
 use creditfleet_core::Credits;
 use creditfleet_core::catalog::Catalog;
-use creditfleet_core::config::{Extras, Setup};
+use creditfleet_core::config::Config;
 use creditfleet_core::window::{Amount, Window};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -42,15 +42,10 @@ sent! {
 
 impl Leader {
     /// `keep_bytes` stands in for `results.keep`.
-    pub async fn configure(&self, setup: &Setup, keep_bytes: u64) -> Result<()> {
-        self.configure_with(setup, &Extras::default(), keep_bytes).await
-    }
-
-    #[doc(hidden)]
-    pub async fn configure_with(&self, setup: &Setup, extras: &Extras, keep_bytes: u64) -> Result<()> {
-        let (config, limits) = (&setup.config, &setup.config.limits);
+    pub async fn configure(&self, config: &Config, keep_bytes: u64) -> Result<()> {
+        let limits = &config.limits;
         let dearest =
-            setup.catalog.iter().map(|(_, endpoint)| endpoint.price).max().unwrap_or(Credits::whole(1));
+            config.catalog.iter().map(|(_, endpoint)| endpoint.price).max().unwrap_or(Credits::whole(1));
         let settings = Settings {
             ceiling: limits.credits_per_second.to_f64(),
             burst: limits.burst.unwrap_or(dearest.scaled(limits.burst_seconds)).micros(),
@@ -60,10 +55,10 @@ impl Leader {
             keep_bytes,
             max_attempts: config.retry.max_attempts,
             base_delay: micros(config.retry.base_delay),
-            patience: micros(extras.patience),
-            settle_after: micros(extras.settle_after(config)),
+            patience: micros(config.retry.patience),
+            settle_after: micros(config.reconcile.settle_after),
             low_water: config.budget.low_water.micros(),
-            money: extras
+            money: config
                 .money
                 .iter()
                 .map(|money| format!("{} {}", money.per_credit, money.currency))
@@ -77,14 +72,14 @@ impl Leader {
             };
             Span { name: format!("{WINDOW}{window}"), counts, size, per: micros(window.per) }
         };
-        self.publish_allowances(&extras.allowances).await?;
+        self.publish_allowances(&config.budget.by_tag).await?;
         let request = Configure {
             settings,
-            spans: extras.windows.iter().map(span).collect(),
+            spans: config.limits.windows.iter().map(span).collect(),
             lease: micros(config.lease),
             daily: credits_or_false(config.budget.daily),
             monthly: credits_or_false(config.budget.monthly),
-            metered: setup.profile.balance_interval().is_some(),
+            metered: config.profile.balance_interval().is_some(),
         };
         self.run(&request).await
     }

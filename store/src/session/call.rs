@@ -44,9 +44,6 @@ pub struct Call {
     pub batched: bool,
     pub payloads: Vec<Bytes>,
     pub cost: Credits,
-    /// That of its reply, unless that is JSON. The worker sets it.
-    #[doc(hidden)]
-    pub content_type: Option<String>,
     is_of_a_suspect: bool,
     /// Those of its tasks that have a guide, each with its position.
     guided: Vec<(usize, Guided)>,
@@ -57,20 +54,17 @@ pub struct Call {
 
 impl Call {
     /// Whether the provider refuses its task in particular, so that a refusal says nothing of the worker.
-    #[doc(hidden)]
     pub fn is_of_a_suspect(&self) -> bool {
         self.is_of_a_suspect
     }
 
     /// How to ask for its answer, and the ticket, if the call is a poll.
-    #[doc(hidden)]
     pub fn poll(&self) -> Option<(&Collect, &str)> {
         let guided = self.guided(0)?;
         guided.guide.collect.as_ref().zip(guided.ticket.as_deref())
     }
 
     /// The most work that settling it can be, where ending a plain task is 1. Making a task is about twice that.
-    #[doc(hidden)]
     pub fn weight(&self) -> usize {
         self.tasks.len() + self.guided.iter().map(|(_, guided)| 1 + 2 * guided.fan_out()).sum::<usize>()
     }
@@ -93,18 +87,7 @@ impl Call {
         }
         let cost = headers.tasks.iter().map(|task| Credits::from_micros(task.price)).sum();
         let (path, batched) = (headers.call.path.clone(), headers.call.batched);
-        Ok(Self {
-            number,
-            path,
-            batched,
-            payloads,
-            cost,
-            content_type: None,
-            is_of_a_suspect,
-            guided,
-            headers,
-            tasks,
-        })
+        Ok(Self { number, path, batched, payloads, cost, is_of_a_suspect, guided, headers, tasks })
     }
 }
 

@@ -115,7 +115,7 @@ fn alike<'a>(calls: &[(Option<Likeness<'_>>, &'a Finished)]) -> Alike<'a> {
         whole_batch: first.is_a_whole_batch(),
         http_status: OrFalse(reply.and_then(|reply| reply.http_status)),
         retry_after: micros(reply.and_then(|reply| reply.retry_after).unwrap_or_default()),
-        content_type: first.call.content_type.as_deref().unwrap_or_default(),
+        content_type: reply.and_then(|reply| reply.content_type.as_deref()).unwrap_or_default(),
         parts,
     }
 }
@@ -168,9 +168,14 @@ impl Finished {
 
     fn likeness(&self) -> Option<Likeness<'_>> {
         let (call, [item]) = (&self.call, self.items()) else { return None };
-        let http_status = self.reply.as_ref()?.http_status;
+        let reply = self.reply.as_ref()?;
         (!call.batched && item.outcome == Outcome::Success && !item.is_flawed && call.guided(0).is_none())
-            .then_some((Arc::as_ptr(&call.headers), http_status, call.content_type.as_deref(), item.charge))
+            .then_some((
+                Arc::as_ptr(&call.headers),
+                reply.http_status,
+                reply.content_type.as_deref(),
+                item.charge,
+            ))
     }
 
     fn is_a_whole_batch(&self) -> bool {

@@ -341,7 +341,7 @@ impl World {
 
     async fn drain(&mut self) {
         (self.weather, self.model.daily_cap) = (Weather::Fair, Credits::whole(1_000_000));
-        self.rig.setup.config.budget.daily = Some(self.model.daily_cap);
+        self.rig.config.budget.daily = Some(self.model.daily_cap);
         self.rig.publish().await;
         for round in 0.. {
             if self.rig.state().await.open == 0 && self.workers.iter().all(|(_, held)| held.is_empty()) {

@@ -3,7 +3,7 @@
 use creditfleet_core::Credits;
 use creditfleet_core::inbox::JobOptions;
 use creditfleet_core::reply::Outcome;
-use creditfleet_core::task::{Policy, Priority, Task};
+use creditfleet_core::task::{Policy, Task};
 use creditfleet_testkit::Redis;
 
 use crate::rig::{DAY, Rig, SECOND, answer, id_of, task, tasks};
@@ -172,19 +172,6 @@ async fn no_scripts_work_grows_with_the_number_of_prices() {
         most_commands.push(watching.most_commands_of_a_script(&redis));
     }
     assert!(most_commands[1] < most_commands[0] * 5 / 4, "{most_commands:?}");
-}
-
-#[tokio::test]
-async fn a_program_can_still_shed_the_latest_tasks_ahead_of_their_turn() {
-    let redis = Redis::start();
-    let mut rig = Rig::new(&redis, &format!("{FAST}\nbudget: {{daily: 14}}"), "{a: 1}").await;
-    rig.submit("job", &tasks("t", 10, "a"), &degrade()).await;
-    charge(&mut rig, Outcome::Success, &[Some(2); 3]).await;
-    let cover = rig.leader.cover("job").await.unwrap();
-    assert_eq!((cover.lacking, cover.flexible, cover.latest[1] > 0), (Credits::whole(6), true, true));
-    assert_eq!(rig.leader.shed("job", Priority::P1, cover.lacking, false).await.unwrap(), cover.lacking);
-    assert!(rig.results()[3..].iter().map(|result| &result["id"]).eq(["t9", "t8", "t7"]));
-    assert!(rig.cover().await);
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ fn enqueue(rig: &mut Rig, fields: &[&str]) {
 
 async fn with_no_job(redis: &Redis, count: usize) -> Rig {
     let rig = Rig::new(redis, CONFIG, "{a: 1}").await;
-    let mut producer = Producer::new(&rig.store, "");
+    let mut producer = Producer::new(&rig.store, "", &Default::default());
     for task in tasks("t", count, "a") {
         producer.add(&task).await.unwrap();
     }

@@ -50,7 +50,7 @@ async fn cheap_tasks_do_not_starve_a_dear_one() {
 async fn a_deposed_leader_changes_nothing() {
     let redis = Redis::start();
     let mut rig = rig(&redis).await;
-    let bid = bid(&rig.setup);
+    let bid = bid(&rig.config);
     assert!(matches!(rig.store.bid(bid).await.unwrap(), Election::Standby));
     rig.advance(16 * SECOND);
     assert!(matches!(rig.store.bid(bid).await.unwrap(), Election::Leading(_)));

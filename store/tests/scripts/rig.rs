@@ -7,10 +7,9 @@ use bytes::Bytes;
 use creditfleet_core::Credits;
 use creditfleet_core::admission::{Application, Decision, Due, Outlook};
 use creditfleet_core::catalog::Catalog;
-use creditfleet_core::config::{Config, Extras, Setup};
+use creditfleet_core::config::Config;
 use creditfleet_core::cover::{Standing, transfers};
-use creditfleet_core::inbox::{Answering, Arrival, Content, JobOptions};
-use creditfleet_core::profile::Profile;
+use creditfleet_core::inbox::{Answering, Arrival, JobOptions};
 use creditfleet_core::reconcile::Closing;
 use creditfleet_core::record::Figures;
 use creditfleet_core::reply::{Answer, Item, Outcome, Reply};
@@ -34,8 +33,7 @@ const BEGINNING: u64 = 25_628 * DAY + DAY / 2;
 pub struct Rig {
     pub store: Store,
     pub leader: Leader,
-    pub setup: Setup,
-    pub extras: Extras,
+    pub config: Config,
     pub now: u64,
     pub redis: redis::Connection,
     /// The answers in SQL: the id of the task that paid, and the body.
@@ -43,9 +41,16 @@ pub struct Rig {
     stored_to: String,
 }
 
-pub fn bid(setup: &Setup) -> Bid<'static> {
+pub fn config_of(text: &str, catalog: &str) -> Config {
+    Config {
+        catalog: Catalog::parse(catalog).unwrap(),
+        ..Config::parse(&format!("provider: plain\n{text}")).unwrap()
+    }
+}
+
+pub fn bid(config: &Config) -> Bid<'static> {
     static UNKNOWN: std::sync::LazyLock<Upstream> = std::sync::LazyLock::new(Upstream::default);
-    let (ledger, lease, upstream) = ("ledger", setup.config.lease, &*UNKNOWN);
+    let (ledger, lease, upstream) = ("ledger", config.lease, &*UNKNOWN);
     Bid { ledger, lease, sole: false, adopt: false, upstream, account: "", serves: true, is_new: true }
 }
 
@@ -59,30 +64,24 @@ impl Rig {
 
     /// Leads the fleet that the server holds, whose test clock says `now`.
     pub async fn taking_over(server: &Redis, config: &str, catalog: &str, now: u64) -> Self {
-        let (config, extras) = Config::parse_with_extras(config, |_| None).unwrap();
-        let setup = Setup {
-            config,
-            profile: Profile::builtin("plain").unwrap(),
-            catalog: Catalog::parse(catalog).unwrap(),
-            base_url: String::new(),
-        };
+        let config = config_of(config, catalog);
         let store = Store::new(&server.url(), "default").unwrap();
-        let bid = bid(&setup);
+        let bid = bid(&config);
         let Election::Leading(leader) = store.bid(bid).await.unwrap() else { panic!("nobody else leads") };
         let (redis, answers) = (server.connection(), HashMap::new());
-        let rig = Self { store, leader, setup, extras, now, redis, answers, stored_to: START.into() };
+        let rig = Self { store, leader, config, now, redis, answers, stored_to: START.into() };
         rig.publish().await;
-        rig.leader.count_tags(&rig.extras.allowances.tags()).await.unwrap();
-        rig.leader.restore(Default::default(), 0, &[]).await.unwrap();
+        rig.leader.count_tags(&rig.config.budget.by_tag.tags()).await.unwrap();
+        rig.leader.restore(Default::default(), Credits::ZERO, 0, &[]).await.unwrap();
         rig.cover().await;
         rig
     }
 
     pub async fn publish(&self) {
-        let config = &self.setup.config;
+        let config = &self.config;
         self.leader.publish_days(self.state().await.time(), &config.budget.timezone).await.unwrap();
-        self.leader.publish_catalog(&self.setup.catalog).await.unwrap();
-        self.leader.configure_with(&self.setup, &self.extras, config.results.keep).await.unwrap();
+        self.leader.publish_catalog(&self.config.catalog).await.unwrap();
+        self.leader.configure(config, config.results.keep).await.unwrap();
     }
 
     pub async fn state(&self) -> State {
@@ -103,7 +102,7 @@ impl Rig {
 
     /// Sends a job through the inbox and gives it its verdict.
     pub async fn submit(&self, name: &str, tasks: &[Task], options: &JobOptions) -> Decision {
-        let mut producer = Producer::new(&self.store, name);
+        let mut producer = Producer::new(&self.store, name, options);
         // A producer waits while the inbox is long.
         for some in tasks.chunks(400) {
             for task in some {
@@ -116,7 +115,7 @@ impl Rig {
     }
 
     pub async fn start(&self, name: &str, count: u64, options: &JobOptions) -> Decision {
-        Producer::new(&self.store, name).start(count, options).await.unwrap();
+        Producer::new(&self.store, name, options).start(count).await.unwrap();
         self.take_in().await;
         self.decide(name).await
     }
@@ -126,7 +125,7 @@ impl Rig {
         loop {
             let read = self.store.range(&self.store.keys().inbox(), START, "+", 100).await.unwrap();
             let arrival =
-                |raw: RawEntry| self.checked(Arrival::read(raw.id, &raw.fields, &self.setup.catalog));
+                |raw: RawEntry| self.checked(Arrival::read(raw.id, &raw.fields, &self.config.catalog));
             let arrivals: Vec<_> = read.into_iter().map(arrival).collect();
             if arrivals.is_empty() {
                 return;
@@ -136,8 +135,8 @@ impl Rig {
     }
 
     fn checked(&self, arrival: Arrival) -> Arrival {
-        let mut arrival = arrival.under(&self.extras);
-        if let (Content::Task { task, .. }, Some(_)) = (&arrival.entry.content, arrival.reuse) {
+        let mut arrival = arrival.under(&self.config);
+        if let Some(task) = arrival.task().filter(|task| task.reuse.is_some()) {
             arrival.answering = self.answering(Fingerprint::of(&task.endpoint, &task.payload));
         }
         arrival
@@ -147,7 +146,7 @@ impl Rig {
     pub async fn place(&self) {
         while let Some(Made { lane, job_name, tasks, .. }) = self.leader.next_made().await.unwrap() {
             let arrival = |(entry, task)| {
-                self.checked(Arrival::made(entry, &job_name, None, task, &self.setup.catalog))
+                self.checked(Arrival::made(entry, &job_name, None, task, &self.config.catalog))
             };
             self.leader.place(&lane, &Vec::from_iter(tasks.into_iter().map(arrival))).await.unwrap();
         }
@@ -209,9 +208,9 @@ impl Rig {
             pace: state.pace(),
             now: state.time(),
             low_runs: 0,
-            config: &self.setup.config,
+            config: &self.config,
         };
-        let allowances = &self.extras.allowances;
+        let allowances = &self.config.budget.by_tag;
         let dues = self.leader.dues(&job, &found, allowances).await.unwrap();
         let outlook = Outlook {
             is_bounded: job.bounded,
@@ -305,7 +304,7 @@ pub fn tasks(name: &str, count: usize, endpoint: &str) -> Vec<Task> {
 pub fn task(id: impl ToString, endpoint: &str, priority: usize) -> Task {
     let id = id.to_string();
     let payload = format!(r#"{{"id":"{id}"}}"#);
-    Task { id, endpoint: endpoint.into(), priority: Priority::ALL[priority], payload, tags: None }
+    Task { id, endpoint: endpoint.into(), priority: Priority::ALL[priority], payload, ..Task::default() }
 }
 
 pub fn ids_of(call: &Call) -> Vec<String> {
@@ -333,6 +332,7 @@ pub fn item(outcome: Outcome, charge: Option<Credits>) -> Item {
 
 pub fn answer(call: Call, outcome: Outcome, charge: Option<Credits>) -> Finished {
     let reply = Reply {
+        content_type: None,
         http_status: Some(200),
         retry_after: None,
         limit: Default::default(),

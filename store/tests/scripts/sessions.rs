@@ -92,7 +92,7 @@ async fn the_more_workers_the_less_often_each_renews() {
 async fn a_shortened_lease_gives_up_no_call_before_the_old_one_is_over() {
     let redis = Redis::start();
     let (mut rig, _, _) = busy(&redis).await;
-    rig.setup.config.lease = Duration::from_secs(3);
+    rig.config.lease = Duration::from_secs(3);
     rig.publish().await;
     for second in 1..=15 {
         rig.advance(SECOND);

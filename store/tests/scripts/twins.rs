@@ -25,13 +25,10 @@ fn asking(id: &str, request: &str, priority: usize) -> Task {
 
 /// Sends tasks that allow reuse. The job '' is none.
 async fn send(rig: &Rig, job: &str, tasks: &[Task], options: &JobOptions) {
-    let mut producer = Producer::new(&rig.store, job);
+    let mut producer = Producer::new(&rig.store, job, options);
     for task in tasks {
         producer
-            .add_full(&creditfleet_core::task::FullTask {
-                reuse: Some(Reuse::Within(Duration::from_secs(60))),
-                ..task.clone().into()
-            })
+            .add(&Task { reuse: Some(Reuse::Within(Duration::from_secs(60))), ..task.clone() })
             .await
             .unwrap();
     }

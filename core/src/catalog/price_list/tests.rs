@@ -35,10 +35,10 @@ fn list() -> PriceList {
 }
 
 fn filled(profile: &str, provider: Option<&str>, endpoint: &str) -> (Usage, BTreeSet<String>) {
-    let mut catalog = Profile::builtin(profile).unwrap().catalog().clone();
+    let mut catalog = Profile::builtin(profile).unwrap().catalog.clone();
     let left_out = list().fill(&mut catalog, provider).unwrap();
     assert_eq!(Catalog::parse(&catalog.to_yaml()).unwrap(), catalog);
-    (catalog.get(endpoint).unwrap().usage().unwrap().clone(), left_out)
+    (catalog.get(endpoint).unwrap().usage.as_ref().unwrap().clone(), left_out)
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn both_forms_of_tier_are_kept() {
 #[test]
 fn a_list_that_does_not_fit_is_refused() {
     assert!(PriceList::parse(r#"{"search": {"price": 1}}"#).is_none());
-    let mut catalog = Profile::builtin("serper").unwrap().catalog().clone();
+    let mut catalog = Profile::builtin("serper").unwrap().catalog.clone();
     assert!(list().fill(&mut catalog, None).unwrap_err().contains("needs an endpoint with `usage`"));
     assert!(list().fill(&mut catalog, Some("opnai")).unwrap_err().contains("did you mean `openai`"));
 }

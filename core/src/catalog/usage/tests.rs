@@ -20,7 +20,7 @@ fn bound_by(catalog: &str, fields: &str) -> Result<Bound, String> {
     let catalog = Catalog::parse(catalog).unwrap();
     assert_eq!(Catalog::parse(&catalog.to_yaml()).unwrap(), catalog);
     let payload = format!("{:100}", format!(r#"{{"model":"small"{fields}}}"#));
-    catalog.get("chat").unwrap().usage().unwrap().bound(&payload, Credits::ZERO)
+    catalog.get("chat").unwrap().usage.as_ref().unwrap().bound(&payload, Credits::ZERO)
 }
 
 #[test]

@@ -54,7 +54,8 @@ pub async fn nothing_is_left(world: &World, redis: &Redis) {
     let state = world.rig.state().await;
     assert_eq!((state.reserved, state.flying, state.in_flight), (Credits::ZERO, Credits::ZERO, 0));
     assert!(state.spent_today >= world.provider.billed.get("day").copied().unwrap_or_default());
-    for (client, standing) in world.rig.store.client_standings(&world.rig.extras.allowances).await.unwrap() {
+    for (client, standing) in world.rig.store.client_standings(&world.rig.config.budget.by_tag).await.unwrap()
+    {
         let billed = world.provider.billed.get(&client.value).copied().unwrap_or_default();
         // An unknown charge counts at its price.
         assert!((billed..=billed + state.unknown).contains(&standing.spent_today), "{client}: {standing:?}");

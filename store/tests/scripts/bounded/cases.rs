@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use creditfleet_core::Credits;
-use creditfleet_core::config::Config;
 use creditfleet_core::inbox::JobOptions;
 use creditfleet_core::reply::{Answer, Item, Outcome};
 use creditfleet_core::reuse::Reuse;
-use creditfleet_core::task::{FullTask, Policy, Priority};
+use creditfleet_core::task::{Policy, Priority, Task};
 use creditfleet_store::session::{Call, Session};
 use creditfleet_testkit::Redis;
 use serde_json::{Value, json};
@@ -17,11 +16,11 @@ use super::world::{CONFIG, asking, send};
 use crate::rig::{Rig, SECOND, answer, item};
 
 /// Each may cost 3 credits.
-fn chats(name: &str, count: u64, priority: Priority) -> Vec<FullTask> {
+fn chats(name: &str, count: u64, priority: Priority) -> Vec<Task> {
     let chat = |number| {
         let id = format!("{name}{number}");
         let mut chat = asking(&id, &json!({"at": "chat", "q": id, "most": 6, "client": "acme"}), 0, 0);
-        chat.task.priority = priority;
+        chat.priority = priority;
         chat
     };
     (0..count).map(chat).collect()
@@ -54,7 +53,8 @@ async fn a_strict_job_keeps_all_of_its_cap_that_it_has_not_spent() {
     for (outcome, left) in [(Outcome::Invalid, 6), (Outcome::Transient, 6), (Outcome::Success, 5)] {
         let call = one_call(&mut worker).await;
         reply(&mut worker, call, outcome, json!({"used": 2})).await;
-        let acme = rig.store.client_standings(&rig.extras.allowances).await.unwrap().pop_first().unwrap().1;
+        let acme =
+            rig.store.client_standings(&rig.config.budget.by_tag).await.unwrap().pop_first().unwrap().1;
         assert_eq!([rig.state().await.reserved, acme.reserved], [Credits::whole(left); 2], "{outcome:?}");
     }
 }
@@ -81,12 +81,12 @@ async fn a_waiting_task_falls_under_a_tag_that_is_named_later() {
     let config = |more: &str| format!("{CONFIG}budget: {{by_tag: {{client: {{acme: {{daily: 9}}}}{more}}}}}");
     let mut rig = Rig::new(&redis, &config(""), CATALOG).await;
     let mut task = asking("t", &json!({"at": "detail"}), 0, 0);
-    task.task.tags = Some(json!({"client": "acme", "team": "seo"}).to_string());
+    task.tags = Some(json!({"client": "acme", "team": "seo"}).to_string());
     send(&rig, "", &[task], &JobOptions::default()).await;
     let more = config(", team: {seo: {daily: 1}}") + "\nmoney: {per_credit: 0.0025, currency: EUR}";
-    rig.extras = Config::parse_with_extras(&more, |_| None).unwrap().1;
+    rig.config = crate::rig::config_of(&more, CATALOG);
     rig.publish().await;
-    rig.leader.count_tags(&rig.extras.allowances.tags()).await.unwrap();
+    rig.leader.count_tags(&rig.config.budget.by_tag.tags()).await.unwrap();
     assert!(rig.worker().claim(1).await.unwrap().0.is_empty());
     let said =
         "It needs 2 credits (0.005 EUR), and the allowance of team seo had 1 credit (0.0025 EUR) left.";
@@ -100,10 +100,10 @@ async fn a_late_reply_for_a_twin_that_now_follows_holds_nothing_up() {
         let mut rig = Rig::new(&redis, CONFIG, CATALOG).await;
         let reuse = Some(Reuse::Within(Duration::from_secs(60)));
         // The second page of the urgent task is the same request as the idle one.
-        let mut idle = FullTask { reuse, ..asking("idle", &json!({"at": at, "page": 2}), 0, 0) };
-        idle.task.priority = Priority::P3;
-        let urgent = FullTask { reuse, ..asking("urgent", &json!({"at": at}), 2, 0) };
-        let first_page = creditfleet_core::reuse::Fingerprint::of(at, &urgent.task.payload);
+        let mut idle = Task { reuse, ..asking("idle", &json!({"at": at, "page": 2}), 0, 0) };
+        idle.priority = Priority::P3;
+        let urgent = Task { reuse, ..asking("urgent", &json!({"at": at}), 2, 0) };
+        let first_page = creditfleet_core::reuse::Fingerprint::of(at, &urgent.payload);
         rig.answers.insert(first_page, ("earlier".into(), r#"{"items":[{"link":"a"}]}"#.into()));
         assert!(send(&rig, "job", &[idle, urgent], &JobOptions::default()).await);
 

@@ -8,7 +8,7 @@ use creditfleet_core::admission::Verdict;
 use creditfleet_core::chain::Asked;
 use creditfleet_core::inbox::JobOptions;
 use creditfleet_core::reuse::Reuse;
-use creditfleet_core::task::{FullTask, Policy, Priority, Task};
+use creditfleet_core::task::{Policy, Priority, Task};
 use creditfleet_store::producer::Producer;
 use creditfleet_store::session::Session;
 use creditfleet_store::stream::START;
@@ -54,7 +54,7 @@ pub struct World {
 }
 
 /// With `children` above 0, the first that many items of each page are followed up.
-pub fn asking(id: &str, payload: &Value, pages: u64, children: u64) -> FullTask {
+pub fn asking(id: &str, payload: &Value, pages: u64, children: u64) -> Task {
     let mut child = json!({"at": "detail", "q": "{/name}", "of": payload["at"]});
     for field in ["cap", "client"].into_iter().filter(|&field| !payload[field].is_null()) {
         child[field] = payload[field].clone();
@@ -71,19 +71,20 @@ pub fn asking(id: &str, payload: &Value, pages: u64, children: u64) -> FullTask 
         tags: payload["client"]
             .as_str()
             .map(|client| json!({"client": format!(" {}", client.to_uppercase())}).to_string()),
+        ..Task::default()
     };
     let catalog = creditfleet_core::catalog::Catalog::parse(CATALOG).unwrap();
-    FullTask {
+    Task {
         chain: asked.begin(catalog.find(&task.endpoint).unwrap(), &mut task.payload, None).unwrap(),
-        ..task.into()
+        ..task
     }
 }
 
 /// The job '' is none. Returns whether the tasks are to run.
-pub async fn send(rig: &Rig, job: &str, tasks: &[FullTask], options: &JobOptions) -> bool {
-    let mut producer = Producer::new(&rig.store, job);
+pub async fn send(rig: &Rig, job: &str, tasks: &[Task], options: &JobOptions) -> bool {
+    let mut producer = Producer::new(&rig.store, job, options);
     for task in tasks {
-        producer.add_full(task).await.unwrap();
+        producer.add(task).await.unwrap();
     }
     producer.flush().await.unwrap();
     rig.take_in().await;
@@ -172,9 +173,9 @@ impl World {
                 (payload["most"], root) = (json!(random.choice([2, 6])), Root { pages: 0, children: 0 });
             }
             let mut task = asking(&format!("t{number}"), &payload, root.pages, root.children);
-            task.task.priority = Priority::ALL[random.usize(..4)];
+            task.priority = Priority::ALL[random.usize(..4)];
             task.reuse = has_twins.then_some(Reuse::Within(Duration::from_secs(60)));
-            self.roots.insert(task.task.id.clone(), root);
+            self.roots.insert(task.id.clone(), root);
             tasks.push(task);
         }
         let policy = random.choice([Policy::Strict, Policy::Degrade]).unwrap();
