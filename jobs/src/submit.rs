@@ -56,14 +56,8 @@ impl Submission<'_> {
         } else if !state.has_leader() {
             return Err(NO_LEADER);
         }
-        let mut question = Question {
-            name,
-            file,
-            options,
-            funds: state.funds(),
-            pace: state.pace(),
-            supersedes: None,
-        };
+        let mut question =
+            Question { name, file, options, funds: state.funds(), pace: state.pace(), supersedes: None };
         let mut estimate = question.answer(config, store, Some(ledger)).await?;
         if estimate.ruling.decision.verdict != Verdict::Admitted && !state.balance_is_fresh() {
             (question.funds, _) = fresh_funds(store).await?;

@@ -14,3 +14,8 @@ CREATE TABLE kept_cells (
     cells {text} NOT NULL,
     PRIMARY KEY (job, job_id, task_order)
 );
+
+-- Whose ledger this is: the fleet's name, the life of its Redis data, and where that Redis is.
+ALTER TABLE ledger ADD COLUMN fleet {text};
+ALTER TABLE ledger ADD COLUMN epoch {text};
+ALTER TABLE ledger ADD COLUMN home {text};

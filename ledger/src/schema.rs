@@ -12,7 +12,7 @@ use crate::{Error, Ledger};
 const MIGRATIONS: [&str; 3] = [
     include_str!("../migrations/1.sql"),
     include_str!("../migrations/2.sql"),
-    concat!(include_str!("../migrations/3.sql"), include_str!("../migrations/3.owner.sql")),
+    include_str!("../migrations/3.sql"),
 ];
 const FORMAT: u64 = MIGRATIONS.len() as u64;
 

@@ -44,8 +44,7 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
     let file = flags.job.open(&context.config)?;
     let out = output(context, &flags, &file)?;
     if flags.job.dry_run {
-        context.check_upstream().await?;
-        return dry_run::dry_run(context, &flags.job, &file).await;
+        return dry_run::dry_run(context, &flags.job, &file, true).await;
     }
     let prepare = async |store: &Store| prepare(context, store, &flags.job, &file).await;
     let work = async |host: &Host, earlier| work(context, host, &flags.job, &file, earlier, out).await;

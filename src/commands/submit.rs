@@ -28,13 +28,13 @@ pub struct Flags {
 pub async fn run(context: &Context, Flags { job: flags, wait }: Flags) -> Result<Exit> {
     let file = flags.open(&context.config)?;
     if flags.dry_run {
-        context.check_upstream().await?;
-        return dry_run::dry_run(context, &flags, &file).await;
+        return dry_run::dry_run(context, &flags, &file, false).await;
     }
     let store = &context.shared_store("submit")?;
     store.link().check_version(&store.keys().state()).await?;
-    let (name, upstream) = (send::name(store, &flags, &file).await?, context.upstream());
+    let name = send::name(store, &flags, &file).await?;
     send::await_leader(store, wait).await?;
+    let upstream = context.upstream_to_submit_to(store).await?;
     store.check_upstream(&upstream).await?;
     resume::check_upstream(store, &upstream, &name).await?;
     send::amend(store, &name, &flags.terms).await?;

@@ -18,6 +18,13 @@ impl Context {
         Upstream::of(&self.config)
     }
 
+    /// A host that only sends jobs need not know the fleet's base URL. If it names one, that must be the fleet's.
+    pub async fn upstream_to_submit_to(&self, store: &Store) -> Result<Upstream> {
+        let (fleets, profile) = (store.state().await?.upstream, &self.config.profile);
+        let names_none = profile.base_url.as_ref() == Some(&self.config.base_url);
+        Ok(if names_none && fleets.provider() == Some(&profile.name) { fleets } else { self.upstream() })
+    }
+
     /// Refuses to send work to a running fleet whose calls go elsewhere than this config's.
     pub async fn check_upstream(&self) -> Result<()> {
         if let Some(url) = self.fleet_url() {

@@ -18,24 +18,28 @@ use crate::context::Context;
 use crate::exit::Exit;
 use crate::output::{count, note, say, table};
 
-pub async fn dry_run(context: &Context, flags: &JobFlags, file: &TaskFile) -> Result<Exit> {
-    let resumes = flags.job.is_some();
-    context.with_store(async |store| foretell(context, store, flags, file, resumes).await).await
+/// `is_a_run`: the command makes calls itself, and goes on with an earlier run of its file.
+pub async fn dry_run(context: &Context, flags: &JobFlags, file: &TaskFile, is_a_run: bool) -> Result<Exit> {
+    context.with_store(async |store| foretell(context, store, flags, file, is_a_run).await).await
 }
 
-/// `resumes` says whether the command goes on with an earlier run of its file.
 async fn foretell(
     context: &Context,
     store: &Store,
     flags: &JobFlags,
     file: &TaskFile,
-    resumes: bool,
+    is_a_run: bool,
 ) -> Result<Exit> {
-    let upstream = context.upstream();
+    let upstream = if is_a_run { context.upstream() } else { context.upstream_to_submit_to(store).await? };
+    store.check_upstream(&upstream).await?;
     if let Some(name) = &flags.job {
         resume::check_upstream(store, &upstream, name).await?;
     }
-    let earlier = if resumes { Earlier::find(store, &upstream, flags, file).await? } else { None };
+    let earlier = if is_a_run || flags.job.is_some() {
+        Earlier::find(store, &upstream, flags, file).await?
+    } else {
+        None
+    };
     let (name, superseded) = match earlier {
         Some(earlier) if earlier.goes_on(store).await? => (Some(earlier.name), None),
         _ if flags.job.is_some() => (Some(send::name(store, flags, file).await?), None),

@@ -29,6 +29,10 @@ impl Upstream {
         &self.0
     }
 
+    pub fn provider(&self) -> Option<&str> {
+        self.0.splitn(3, ' ').nth(2)
+    }
+
     /// Whether this is known, and is not `ours`.
     pub fn differs_from(&self, ours: &Self) -> bool {
         !self.0.is_empty() && self != ours

@@ -228,6 +228,7 @@ fn yesterdays_ranks_and_runs_of_a_series_are_superseded() {
         interrupt(&fleet, &mut fleet.command(command));
         let_pass(&redis, 13);
         let yesterday = fleet.billed();
+        fleet.cli(&format!("{command} --dry-run"), 0).says("would be admitted");
         fleet.cli(command, 0).says("starts afresh");
         assert_eq!((fleet.billed() - yesterday, fleet.read("out.jsonl").lines().count()), (40.0, 40));
         let status = fleet.status();
@@ -250,6 +251,7 @@ fn a_run_goes_on_if_it_is_recent_or_named_or_not_of_its_day() {
             interrupt(&fleet, &mut fleet.command(again));
             let_pass(&redis, hours);
         }
+        fleet.cli(&format!("{again} --dry-run"), 0).says("would be resumed");
         fleet.cli(again, 0).says("Resuming job");
         assert_eq!(fleet.billed(), 40.0);
     }
@@ -282,4 +284,14 @@ fn yesterdays_tickets_are_collected() {
     fleet.cli("run queued.jsonl --series daily -o out.jsonl", 0).says("Resuming job");
     let results = json_lines(&fleet.read("out.jsonl"));
     assert_eq!((having(&results, "status", "succeeded").len(), fleet.sandbox.books().served), (4, 4));
+}
+
+#[test]
+fn a_host_that_names_no_base_url_can_submit() {
+    let (fleet, redis) = Fleet::shared(json!({}));
+    let _processes = fleet.start(1);
+    fleet.tasks("job", 3);
+    fleet.write("producer.yaml", &format!("redis: {}", redis.url()));
+    fleet.cli("--config producer.yaml submit job.jsonl --dry-run", 0).says("would be admitted");
+    fleet.cli("--config producer.yaml submit job.jsonl --wait", 0).says("3 of 3 tasks succeeded");
 }
