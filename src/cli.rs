@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use creditfleet_files::setup::Source;
+use creditfleet_config::Source;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::commands::{

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use creditfleet_core::config::Config;
-use creditfleet_files::setup::{Source, Watched, api_key};
+use creditfleet_client::Client;
+use creditfleet_config::{Config, Source, Watched, api_key};
 use creditfleet_ledger::Ledger;
-use creditfleet_provider::Client;
 use creditfleet_store::Store;
 use creditfleet_store::private::PrivateRedis;
 use secrecy::SecretString;

@@ -4,11 +4,12 @@ use std::io;
 use std::net::SocketAddr;
 
 use anyhow::{Result, anyhow};
-use creditfleet_coordinator::web::{self, Site};
+use creditfleet_client::Client;
+use creditfleet_config::Watched;
 use creditfleet_coordinator::{Coordinator, Options};
-use creditfleet_files::setup::Watched;
+use creditfleet_dashboard as dashboard;
+use creditfleet_dashboard::Site;
 use creditfleet_ledger::Ledger;
-use creditfleet_provider::Client;
 use creditfleet_store::Store;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -123,7 +124,7 @@ impl Host {
     pub fn start_dashboard(&mut self, listener: TcpListener) {
         let site =
             Site { store: self.store().clone(), ledger: self.ledger.clone(), config: self.config.clone() };
-        self.spawn(async move |stop| Ok(web::serve(listener, site, stop).await?));
+        self.spawn(async move |stop| Ok(dashboard::serve(listener, site, stop).await?));
     }
 
     /// Starts the coordinator, and a worker that waits for [`start_worker`](Self::start_worker). Returns a token

@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
+use creditfleet_config::LogFormat;
 use creditfleet_coordinator::JOB_ALERTS;
-use creditfleet_core::config::LogFormat;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 

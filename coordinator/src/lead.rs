@@ -1,5 +1,8 @@
 //! Elections, and the opening and end of a term.
 
+mod ownership;
+mod settings;
+
 use std::time::Duration;
 
 use creditfleet_store::leader::{Bid, Election, Leader};
@@ -7,11 +10,12 @@ use creditfleet_store::upstream::Upstream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::ledger::retention;
+use crate::money::{balance, clients, cover};
+use crate::tasks::{admission, intake, recovery, reuse, sequels};
 use crate::term::Term;
-use crate::{
-    Coordinator, Error, admission, alerts, balance, clients, cover, intake, ledger, notify, ownership, pulse,
-    rate, recovery, retention, reuse, schedules, sequels, settings,
-};
+use crate::watch::{alerts, notify, pulse};
+use crate::{Coordinator, Error, ledger, rate, schedules};
 
 const BIDS_A_LEASE: u32 = 8;
 const LONGEST_BETWEEN_BIDS: Duration = Duration::from_secs(1);

@@ -3,18 +3,21 @@
 //! SQL stores its cursor in the same transaction as the rows, and only then is Redis told. A
 //! coordinator that dies between the two leaves entries that the next one knows to pass over.
 
+pub mod retention;
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use creditfleet_core::result::Status;
 use creditfleet_ledger::{Batch, Cursor};
+use creditfleet_model::result::Status;
 use creditfleet_store::journal::Step;
 use creditfleet_store::leader::Stored;
 use creditfleet_store::stream::{START, position};
 use tokio::time::sleep;
 
+use crate::Error;
+use crate::tasks::reuse;
 use crate::term::{Duty, Term};
-use crate::{Error, reuse};
 
 const STEPS_A_READ: usize = 64;
 const BYTES_A_BATCH: u64 = 4 << 20;

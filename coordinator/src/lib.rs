@@ -3,55 +3,31 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | `lead` | elections, and the opening and end of a term |
-//! | `ownership` | the fleet's claim on its ledger, and jobs that began against another upstream |
 //! | `term` | what the duties share, and the heartbeat that paces them |
-//! | `settings` | publishing the config to the workers |
-//! | `intake` | the inbox |
-//! | `admission` | verdicts on jobs |
-//! | `cover` | reservations after retries and price rises |
-//! | `reuse` | stored answers and twins |
+//! | `tasks` | taking tasks in, admitting jobs, serving stored answers, and ending what is left over |
+//! | `money` | reservations, allowances, the balance and reconciliation |
 //! | `rate` | AIMD |
-//! | `recovery` | silent workers, jobs that are ending, and tasks that have waited too long |
-//! | `balance`, `reconciliation` | the provider's balance, and the books against it |
-//! | `ledger`, `retention` | from Redis into SQL, and dropping what is no longer needed |
-//! | `pulse`, `alerts`, `notify` | recent rates, what is wrong, and who is told |
-//! | `webhook` | an alert in the shape that a chat service takes |
-//! | `schedules`, `outputs` | recurring jobs, and the files of their results |
-//! | [`web`] | the dashboard, `/metrics` and `/healthz` |
+//! | `ledger` | from Redis into SQL, and dropping what is no longer needed |
+//! | `schedules` | recurring jobs, and the files of their results |
+//! | `watch` | what is wrong, and who is told |
 
-mod admission;
-mod alerts;
-mod balance;
-mod clients;
-mod cover;
-mod intake;
 mod lead;
 mod ledger;
-mod notify;
-mod outputs;
-mod ownership;
-mod pulse;
+mod money;
 mod rate;
-mod reconciliation;
-mod recovery;
-mod retention;
-mod reuse;
 mod schedules;
-mod sequels;
-mod settings;
+mod tasks;
 mod term;
-pub mod web;
-mod webhook;
+mod watch;
 
-use creditfleet_files::setup::Watched;
+use creditfleet_client::Client;
+use creditfleet_config::Watched;
 use creditfleet_ledger::Ledger;
-use creditfleet_provider::Client;
 use creditfleet_store::Store;
-use tokio_util::sync::CancellationToken;
-
-pub use balance::BAD_KEY_ALERT;
+pub use money::balance::BAD_KEY_ALERT;
 pub use schedules::open_schedule;
-pub use webhook::Webhook;
+use tokio_util::sync::CancellationToken;
+pub use watch::webhook::Webhook;
 
 /// The log target of alerts about one job.
 pub const JOB_ALERTS: &str = "creditfleet::job";

@@ -1,6 +1,6 @@
 //! Running the rate controller on each tick.
 
-use creditfleet_core::aimd::Forgiving;
+use creditfleet_rules::pace::aimd::Forgiving;
 
 use crate::term::{Duty, Term};
 

@@ -3,22 +3,24 @@
 //! A run's job is named after its time, so a leader that repeats another's half-done run sends the same
 //! job, and its tasks are dropped as repeats.
 
+mod outputs;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use creditfleet_core::config::Config;
-use creditfleet_core::inbox::JobOptions;
-use creditfleet_core::schedule::Schedule;
-use creditfleet_core::task::timed_name;
+use creditfleet_config::Config;
+use creditfleet_config::schedule::Schedule;
 use creditfleet_files::export::prepare_folder;
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_jobs::{Question, Sending, apart, fresh_funds};
+use creditfleet_model::job::JobOptions;
+use creditfleet_model::task::timed_name;
 use creditfleet_store::job::Stage;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::outputs::{Outputs, blocking};
+use crate::schedules::outputs::{Outputs, blocking};
 use crate::term::{Duty, Term};
 
 /// A run that could not start within this long of its time is missed.

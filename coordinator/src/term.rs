@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use creditfleet_core::config::Config;
+use creditfleet_client::Client;
+use creditfleet_config::Config;
 use creditfleet_ledger::Ledger;
-use creditfleet_provider::Client;
 use creditfleet_store::Store;
 use creditfleet_store::leader::Leader;
 use creditfleet_store::state::State;
@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::reuse::Answers;
+use crate::tasks::reuse::Answers;
 use crate::{Coordinator, Error};
 
 const BUSY_TICK: Duration = Duration::from_millis(50);

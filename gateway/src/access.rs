@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use creditfleet_core::profile::serving::authorizing_key;
 use creditfleet_ledger::FleetKey;
+use creditfleet_provider::profile::serving::authorizing_key;
 
 use crate::refusal::{Code, Refusal};
 use crate::{Shared, locked};

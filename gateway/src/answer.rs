@@ -4,7 +4,7 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use creditfleet_core::result::{Status, TaskResult};
+use creditfleet_model::result::{Status, TaskResult};
 
 use crate::access::Caller;
 use crate::exchange::Ending;

@@ -2,8 +2,8 @@
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{AppendHeaders, IntoResponse, Response};
-use creditfleet_core::Credits;
 use creditfleet_ledger::FleetKey;
+use creditfleet_model::Credits;
 
 use crate::Shared;
 use crate::edition::Edition;

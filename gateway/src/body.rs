@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
-use creditfleet_core::task::MAX_PAYLOAD_BYTES;
+use creditfleet_model::task::MAX_PAYLOAD_BYTES;
 use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;

@@ -6,10 +6,11 @@ use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{self, HeaderMap, StatusCode};
 use axum::response::Response;
-use creditfleet_core::profile::{Headers, Method};
-use creditfleet_core::quote::Quote;
-use creditfleet_core::suggest::excerpt;
-use creditfleet_core::task::{MAX_PAYLOAD_BYTES, Task};
+use creditfleet_model::suggest::excerpt;
+use creditfleet_model::task::{MAX_PAYLOAD_BYTES, Task};
+use creditfleet_provider::catalog::Method;
+use creditfleet_provider::profile::Headers;
+use creditfleet_provider::quote::Quote;
 
 use crate::access::Caller;
 use crate::edition::Edition;

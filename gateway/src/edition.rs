@@ -2,9 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use creditfleet_core::config::Config;
-use creditfleet_core::profile::serving::Serving;
-use creditfleet_files::setup::Watched;
+use creditfleet_config::{Config, Watched};
+use creditfleet_provider::profile::serving::Serving;
 
 use crate::locked;
 use crate::routing::Routes;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use creditfleet_core::result::{Status, TaskResult};
-use creditfleet_core::task::Task;
-use creditfleet_core::units::show_duration;
 use creditfleet_ledger::FleetKey;
+use creditfleet_model::result::{Status, TaskResult};
+use creditfleet_model::task::Task;
+use creditfleet_model::units::show_duration;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::Shared;

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use creditfleet_core::Credits;
-use creditfleet_core::profile::serving::key_hash;
-use creditfleet_core::result::{Status, TaskResult};
-use creditfleet_core::reuse::Fingerprint;
-use creditfleet_core::task::Task;
 use creditfleet_ledger::FleetKey;
+use creditfleet_model::Credits;
+use creditfleet_model::result::{Status, TaskResult};
+use creditfleet_model::reuse::Fingerprint;
+use creditfleet_model::task::Task;
+use creditfleet_provider::profile::serving::key_hash;
 
 use crate::Shared;
 use crate::refusal::{Code, Refusal};

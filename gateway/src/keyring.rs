@@ -5,8 +5,8 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use creditfleet_core::profile::serving::key_hash;
 use creditfleet_ledger::{FleetKey, Ledger};
+use creditfleet_provider::profile::serving::key_hash;
 use creditfleet_store::Store;
 use tokio::time::{sleep, timeout};
 

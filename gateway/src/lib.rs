@@ -38,15 +38,14 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
-use creditfleet_files::setup::Watched;
+use creditfleet_config::Watched;
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
+use refusal::Refusal;
+pub use server::listen;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-
-use refusal::Refusal;
-pub use server::listen;
 
 /// How long a request waits for the database, or for a first connection to Redis.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use creditfleet_core::config::Config;
-use creditfleet_core::profile::parse_base_url;
-use creditfleet_core::profile::serving::Serving;
-use creditfleet_core::suggest::{excerpt, nearest};
+use creditfleet_config::Config;
+use creditfleet_model::base_url::parse_base_url;
+use creditfleet_model::suggest::{excerpt, nearest};
+use creditfleet_provider::profile::serving::Serving;
 
 use crate::refusal::{Code, Refusal};
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::http::HeaderMap;
-use creditfleet_core::allowance::{Allowances, fold};
-use creditfleet_core::reuse::Reuse;
-use creditfleet_core::suggest::excerpt;
-use creditfleet_core::tag;
-use creditfleet_core::task::{Priority, check_name};
 use creditfleet_ledger::FleetKey;
+use creditfleet_model::allowance::{Allowances, fold};
+use creditfleet_model::reuse::Reuse;
+use creditfleet_model::suggest::excerpt;
+use creditfleet_model::tag;
+use creditfleet_model::task::{Priority, check_name};
 
 use crate::refusal::{Code, Refusal};
 

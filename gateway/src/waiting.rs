@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use creditfleet_core::result::TaskResult;
+use creditfleet_model::result::TaskResult;
 use creditfleet_store::Store;
 use creditfleet_store::journal::single::{read_result, task_id};
 use creditfleet_store::stream::{RawEntry, Tail};

@@ -10,7 +10,7 @@ local TASK = strict.sparse({
   tags = '',
   reuse = '', -- the task's own setting, as text
   request = '', -- its fingerprint, while it may share a call
-  at = '', -- its result's `task_order`: see core/src/row.rs
+  at = '', -- its result's `task_order`: see crates/model/src/row.rs
   kept = '', -- cells that come back with its result
 
   folded = '', -- see allowances.lua

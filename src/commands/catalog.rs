@@ -6,7 +6,7 @@ mod sync;
 
 use anyhow::Result;
 use clap::Subcommand;
-use creditfleet_files::setup::Source;
+use creditfleet_config::Source;
 use creditfleet_store::LearnedPrice;
 
 use crate::context::Context;

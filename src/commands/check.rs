@@ -2,10 +2,10 @@
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use creditfleet_config::schedule::Schedule;
 use creditfleet_coordinator::{Webhook, open_schedule};
-use creditfleet_core::reuse::Reuse;
-use creditfleet_core::schedule::Schedule;
 use creditfleet_ledger::Ledger;
+use creditfleet_model::reuse::Reuse;
 
 use crate::context::Context;
 use crate::exit::{self, Exit, bad_input};

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use clap::{ArgGroup, Subcommand};
-use creditfleet_core::result::{Status, TaskResult};
-use creditfleet_core::suggest::excerpt;
 use creditfleet_files::tasks::write_task;
 use creditfleet_jobs::each_result;
 use creditfleet_ledger::{Filter, Ledger};
+use creditfleet_model::result::{Status, TaskResult};
+use creditfleet_model::suggest::excerpt;
 use jiff::tz::TimeZone;
 
 use super::replay::{Manner, replay};

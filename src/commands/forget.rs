@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use creditfleet_core::units::parse_duration;
 use creditfleet_ledger::Forgetting;
+use creditfleet_model::units::parse_duration;
 
 use super::results::require_results;
 use crate::context::Context;

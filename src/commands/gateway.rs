@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context as _, Result};
 use clap::Subcommand;
-use creditfleet_files::setup::Source;
+use creditfleet_config::Source;
 use creditfleet_gateway::Gateway;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;

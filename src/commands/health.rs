@@ -50,7 +50,7 @@ async fn answers(mut address: SocketAddr) -> Result<()> {
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
         _ => {}
     }
-    let http = creditfleet_provider::plain_http().no_proxy().build()?;
+    let http = creditfleet_client::plain_http().no_proxy().build()?;
     http.get(format!("http://{address}/healthz")).send().await?.error_for_status()?;
     Ok(())
 }

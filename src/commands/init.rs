@@ -4,8 +4,7 @@ use std::fs;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use creditfleet_files::config_template;
-use creditfleet_files::setup::Source;
+use creditfleet_config::{Source, config_template};
 
 use crate::exit::{Exit, bad_input};
 use crate::output::say;

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use clap::Subcommand;
-use creditfleet_core::suggest::{self, excerpt};
-use creditfleet_core::tag::same;
-use creditfleet_core::task::{Priority, check_name, parse_tags};
 use creditfleet_ledger::{FleetKey, KeyTerms, Ledger};
+use creditfleet_model::suggest;
+use creditfleet_model::suggest::excerpt;
+use creditfleet_model::tag::{parse_tags, same};
+use creditfleet_model::task::{Priority, check_name};
 use serde_json::json;
 
 use crate::context::Context;

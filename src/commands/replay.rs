@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use clap::Args;
-use creditfleet_core::inbox::JobOptions;
-use creditfleet_core::result::Status;
 use creditfleet_jobs::{Fleet, replay};
 use creditfleet_ledger::{JobKey, Ledger};
+use creditfleet_model::job::JobOptions;
+use creditfleet_model::result::Status;
 use creditfleet_store::Store;
 use creditfleet_store::job::Stage;
 

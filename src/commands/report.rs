@@ -5,13 +5,13 @@ use std::io;
 
 use anyhow::Result;
 use clap::Args;
-use creditfleet_core::allowance::fold;
-use creditfleet_core::money::Money;
-use creditfleet_core::record::{Figures, Window};
-use creditfleet_core::suggest::{self, excerpt, nearest};
-use creditfleet_core::tag;
 use creditfleet_files::export::csv_cell;
 use creditfleet_ledger::{By, Ledger, Period, ReportRow};
+use creditfleet_model::allowance::fold;
+use creditfleet_model::money::Money;
+use creditfleet_model::record::{Figures, Window};
+use creditfleet_model::suggest::{excerpt, nearest};
+use creditfleet_model::{suggest, tag};
 use jiff::civil::Date;
 
 use crate::context::Context;

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use creditfleet_core::config::{FileFormat, Writing};
-use creditfleet_core::result::Status;
-use creditfleet_core::suggest::{self, excerpt, nearest};
+use creditfleet_config::{FileFormat, Writing};
 pub use creditfleet_files::export::draft_of;
 use creditfleet_files::export::{Destination, Finished};
 use creditfleet_ledger::{By, Filter, JobKey, Ledger};
+use creditfleet_model::result::Status;
+use creditfleet_model::suggest;
+use creditfleet_model::suggest::{excerpt, nearest};
 
 use crate::context::Context;
 use crate::exit::{Exit, bad_input};

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use creditfleet_coordinator::web::{self, Site};
 use creditfleet_coordinator::{Coordinator, Options};
+use creditfleet_dashboard as dashboard;
+use creditfleet_dashboard::Site;
 use creditfleet_gateway::Gateway;
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
@@ -53,7 +54,7 @@ pub async fn coordinator(context: Context, flags: CoordinatorFlags) -> Result<Ex
     let site = Site { store: store.clone(), ledger: ledger.clone(), config: config.clone() };
     let options = Options { serves: true, adopt_ledger: flags.adopt_ledger, ..Options::default() };
     let coordinator = Coordinator { store, ledger, client, config, identity, options };
-    let served = tokio::spawn(web::serve(listener, site, shutdown.clone()));
+    let served = tokio::spawn(dashboard::serve(listener, site, shutdown.clone()));
     tokio::spawn(coordinator.run(shutdown)).await??;
     served.await??;
     Ok(Exit::Done)

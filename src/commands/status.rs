@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use clap::Args;
-use creditfleet_core::Credits;
-use creditfleet_core::allowance::{Client, Standing};
-use creditfleet_core::config::Config;
-use creditfleet_core::record::Figures;
-use creditfleet_core::suggest;
+use creditfleet_config::Config;
 use creditfleet_ledger::Ledger;
+use creditfleet_model::allowance::{Client, Standing};
+use creditfleet_model::record::Figures;
+use creditfleet_model::{Credits, suggest};
 use creditfleet_store::Store;
 use creditfleet_store::job::{Job, Stage};
 use creditfleet_store::overview::{Budget, NamedJob, Overview, Queue, Rate, Worker};

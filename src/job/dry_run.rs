@@ -1,12 +1,12 @@
 //! Showing what a job would cost, and what its verdict would be.
 
 use anyhow::Result;
-use creditfleet_core::Credits;
-use creditfleet_core::admission::{Pace, Verdict};
-use creditfleet_core::budget::{Cap, Funds};
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_jobs::{Question, Share, fresh_funds};
 use creditfleet_ledger::Ledger;
+use creditfleet_model::Credits;
+use creditfleet_rules::money::admission::{Pace, Verdict};
+use creditfleet_rules::money::budget::{Cap, Funds};
 use creditfleet_store::Store;
 use creditfleet_store::state::State;
 

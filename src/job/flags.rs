@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use creditfleet_core::Credits;
-use creditfleet_core::chain::{Asked, Until, parse_pages};
-use creditfleet_core::config::{Config, Reading, Target, Template};
-use creditfleet_core::inbox::{JobOptions, parse_deadline};
-use creditfleet_core::reuse::Reuse;
-use creditfleet_core::task::{Policy, check_name};
+use creditfleet_config::{Config, Reading, Target, Template};
 use creditfleet_files::tasks::TaskFile;
+use creditfleet_model::Credits;
+use creditfleet_model::chain::{Asked, Until, parse_pages};
+use creditfleet_model::job::{JobOptions, parse_deadline};
+use creditfleet_model::reuse::Reuse;
+use creditfleet_model::task::{Policy, check_name};
 use jiff::Timestamp;
 
 use crate::exit::bad_input;

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use creditfleet_core::Credits;
-use creditfleet_core::money::priced;
-use creditfleet_core::units::show_duration;
+use creditfleet_model::Credits;
+use creditfleet_model::money::priced;
+use creditfleet_model::units::show_duration;
 use creditfleet_store::Store;
 use creditfleet_store::job::{Job, Stage};
 use creditfleet_store::overview::Overview;

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use creditfleet_core::Credits;
-use creditfleet_core::reuse::Reuse;
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_jobs::Askers;
 use creditfleet_ledger::Ledger;
+use creditfleet_model::Credits;
+use creditfleet_model::reuse::Reuse;
 use jiff::Timestamp;
 use tokio::time::timeout;
 

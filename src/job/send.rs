@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use creditfleet_coordinator::BAD_KEY_ALERT;
-use creditfleet_core::inbox::JobOptions;
-use creditfleet_core::row::Row;
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_jobs::{Sending, Sent, free_name};
 use creditfleet_ledger::JobKey;
+use creditfleet_model::job::JobOptions;
+use creditfleet_model::row::Row;
 use creditfleet_store::Store;
 use creditfleet_store::job::{Job, Stage};
 

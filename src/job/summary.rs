@@ -1,10 +1,10 @@
 //! How a job ended.
 
 use anyhow::Result;
-use creditfleet_core::inbox::replayed_job;
-use creditfleet_core::money::priced;
-use creditfleet_core::suggest::excerpt;
 use creditfleet_ledger::{EndpointSummary, Ledger};
+use creditfleet_model::job::replayed_job;
+use creditfleet_model::money::priced;
+use creditfleet_model::suggest::excerpt;
 use creditfleet_store::job::Job;
 
 use crate::exit::Exit;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use creditfleet_core::Credits;
+use creditfleet_model::Credits;
 use creditfleet_sandbox::Options;
 use creditfleet_testkit::{Redis, wait_for};
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use creditfleet_core::Credits;
+use creditfleet_model::Credits;
 use creditfleet_sandbox::{Canned, Options};
 use creditfleet_testkit::{Redis, wait_for};
 use rustix::process::Signal;

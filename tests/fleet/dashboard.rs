@@ -4,8 +4,9 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
-use creditfleet_coordinator::web::{self, Site};
-use creditfleet_files::setup::{Source, Watched};
+use creditfleet_config::{Source, Watched};
+use creditfleet_dashboard as dashboard;
+use creditfleet_dashboard::Site;
 use creditfleet_ledger::Ledger;
 use creditfleet_sandbox::{Canned, Options};
 use creditfleet_store::Store;
@@ -140,7 +141,7 @@ fn dashboard(fleet: &Fleet, redis: &Redis) -> String {
     let site = Site { store, ledger, config: Watched::new(config.into(), Some(source)) };
     let listener = fleet.runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
-    fleet.runtime.spawn(web::serve(listener, site, Default::default()));
+    fleet.runtime.spawn(dashboard::serve(listener, site, Default::default()));
     address
 }
 

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use creditfleet_core::Credits;
+use creditfleet_model::Credits;
 use creditfleet_sandbox::{Canned, Options, Sandbox};
 use creditfleet_testkit::{Postgres, Redis, wait_for};
 use rustix::process::Signal;

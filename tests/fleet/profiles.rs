@@ -3,8 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use creditfleet_core::Credits;
-use creditfleet_core::profile::Profile;
+use creditfleet_model::Credits;
+use creditfleet_provider::profile::Profile;
 use creditfleet_testkit::wait_for;
 use serde_json::{Value, json};
 

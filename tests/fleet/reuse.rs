@@ -1,6 +1,6 @@
 //! Paying once for a request, however many tasks ask for it.
 
-use creditfleet_core::Credits;
+use creditfleet_model::Credits;
 use creditfleet_sandbox::Canned;
 use creditfleet_testkit::{Cluster, Postgres, Redis};
 use rustix::process::Signal;

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use creditfleet_core::Credits;
+use creditfleet_model::Credits;
 use creditfleet_sandbox::{Options, Sandbox};
 use creditfleet_testkit::{Redis, free_port, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
@@ -188,7 +188,7 @@ impl Fleet {
     }
 
     pub fn get(&self, url: &str, token: Option<&str>) -> Option<(u16, String)> {
-        let mut request = creditfleet_provider::plain_http().build().unwrap().get(url);
+        let mut request = creditfleet_client::plain_http().build().unwrap().get(url);
         if let Some(token) = token {
             request = request.bearer_auth(token);
         }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use creditfleet_core::Credits;
+use creditfleet_model::Credits;
 use creditfleet_sandbox::Canned;
 use creditfleet_testkit::{Postgres, Redis, wait_for};
 use rusqlite::Connection;
@@ -29,9 +29,9 @@ fn of_format_2() -> (Fleet, Redis) {
     // Its dead worker would be given the whole of its old lease.
     redis.ask::<()>("HSET cf:{default}:state lease 3000000");
     let statements = [
-        include_str!("../../ledger/migrations/1.sql"),
-        include_str!("../../ledger/migrations/2.sql"),
-        include_str!("../../ledger/migrations/2.sqlite.sql"),
+        include_str!("../../crates/ledger/migrations/1.sql"),
+        include_str!("../../crates/ledger/migrations/2.sql"),
+        include_str!("../../crates/ledger/migrations/2.sqlite.sql"),
         include_str!("../fixtures/format-2/ledger.sql"),
     ];
     load_ledger(&fleet, &statements);
@@ -68,7 +68,7 @@ fn a_killed_fleet_of_format_1_finishes_its_work() {
     );
     fleet.write("catalog.yaml", "{google/search: 1, gone: 1}");
     fleet.sandbox.set_price("gone", Credits::whole(1));
-    let tables = include_str!("../../ledger/migrations/1.sql");
+    let tables = include_str!("../../crates/ledger/migrations/1.sql");
     load_ledger(&fleet, &[tables, include_str!("../fixtures/format-1/killed-ledger.sql")]);
 
     // A command is the first to meet both.

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use creditfleet_core::reply::Outcome;
-use creditfleet_provider::TURNED_AWAY;
+use creditfleet_client::TURNED_AWAY;
+use creditfleet_model::reply::Outcome;
 use creditfleet_store::session::Finished;
 use tokio::time::Instant;
 

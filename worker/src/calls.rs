@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creditfleet_provider::{Client, Memory, Share};
+use creditfleet_client::{Client, Memory, Share};
 use creditfleet_store::session::{Call, Finished};
 use tokio::task::{JoinError, JoinSet, yield_now};
 use tokio::time::{Instant, timeout};

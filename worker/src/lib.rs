@@ -12,12 +12,11 @@ mod worker;
 
 use std::time::Duration;
 
-use creditfleet_provider::Client;
+pub use backoff::BAD_KEY;
+use creditfleet_client::Client;
 use creditfleet_store::Store;
 use creditfleet_store::upstream::Upstream;
 use tokio_util::sync::CancellationToken;
-
-pub use backoff::BAD_KEY;
 
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -4,7 +4,7 @@
 use std::pin::Pin;
 use std::time::Duration;
 
-use creditfleet_provider::Client;
+use creditfleet_client::Client;
 use creditfleet_store::session::{Bell, Call, Next, Presence, Session, Settled};
 use creditfleet_store::upstream::Upstream;
 use creditfleet_store::{Result, Store};

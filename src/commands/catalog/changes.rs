@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use creditfleet_core::catalog::Catalog;
-use creditfleet_core::catalog::usage::Usage;
+use creditfleet_provider::catalog::Catalog;
+use creditfleet_provider::catalog::usage::Usage;
 
 use super::show::listed;
 use crate::output::count;

@@ -1,14 +1,14 @@
 //! `catalog show`: the prices in force.
 
 use anyhow::Result;
-use creditfleet_core::Credits;
-use creditfleet_core::catalog::Endpoint;
-use creditfleet_core::catalog::collect::Collect;
-use creditfleet_core::catalog::hits::Hits;
-use creditfleet_core::catalog::paging::Paging;
-use creditfleet_core::catalog::usage::{Rates, Usage};
-use creditfleet_core::reuse::Reuse;
-use creditfleet_core::units::show_duration;
+use creditfleet_model::Credits;
+use creditfleet_model::reuse::Reuse;
+use creditfleet_model::units::show_duration;
+use creditfleet_provider::catalog::Endpoint;
+use creditfleet_provider::catalog::collect::Collect;
+use creditfleet_provider::catalog::hits::Hits;
+use creditfleet_provider::catalog::paging::Paging;
+use creditfleet_provider::catalog::usage::{Rates, Usage};
 use serde::Serialize;
 
 use crate::context::Context;

@@ -5,10 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
-use creditfleet_core::catalog::Catalog;
-use creditfleet_core::catalog::price_list::PriceList;
-use creditfleet_core::config::Config;
-use creditfleet_files::setup::{MAX_PRICE_LIST_BYTES, Source, read_catalog, read_price_list};
+use creditfleet_config::{Config, MAX_PRICE_LIST_BYTES, Source, read_catalog, read_price_list};
+use creditfleet_provider::catalog::Catalog;
+use creditfleet_provider::catalog::price_list::PriceList;
 use tempfile::NamedTempFile;
 
 use super::changes;
@@ -111,7 +110,7 @@ fn naming_the_catalog(source: &Source, config: &Config, path: &Path, from: &str)
 /// The URL may hold a token, so no error repeats it.
 async fn download(url: &str, config: &Config) -> Result<NamedTempFile> {
     let fetched = async {
-        let http = creditfleet_provider::plain_http().timeout(config.timeouts.request).build()?;
+        let http = creditfleet_client::plain_http().timeout(config.timeouts.request).build()?;
         let (mut reply, mut body) = (http.get(url).send().await?.error_for_status()?, Vec::new());
         while body.len() as u64 <= MAX_PRICE_LIST_BYTES
             && let Some(chunk) = reply.chunk().await?

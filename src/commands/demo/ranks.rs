@@ -3,13 +3,13 @@
 use std::fs;
 
 use anyhow::Result;
-use creditfleet_core::Credits;
-use creditfleet_core::chain::{Asked, Until};
-use creditfleet_core::config::{FileFormat, Reading, Writing};
-use creditfleet_core::inbox::JobOptions;
+use creditfleet_config::{FileFormat, Reading, Writing};
 use creditfleet_files::export::Destination;
 use creditfleet_files::tasks::TaskFile;
 use creditfleet_ledger::Filter;
+use creditfleet_model::Credits;
+use creditfleet_model::chain::{Asked, Until};
+use creditfleet_model::job::JobOptions;
 use creditfleet_sandbox::Sandbox;
 
 use crate::commands::results;

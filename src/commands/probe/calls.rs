@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
-use creditfleet_core::Credits;
-use creditfleet_core::reply::{Answer, Outcome};
-use creditfleet_provider::Client;
+use creditfleet_client::Client;
+use creditfleet_model::Credits;
+use creditfleet_model::reply::{Answer, Outcome};
 use creditfleet_store::probe::{Tab, Trial};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;

@@ -1,6 +1,6 @@
 //! What a call gets, and what its headers may ask for.
 
-use creditfleet_core::Credits;
+use creditfleet_model::Credits;
 use creditfleet_sandbox::Canned;
 use creditfleet_testkit::{Redis, wait_for};
 use serde_json::json;

@@ -4,9 +4,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
 
-use creditfleet_core::Credits;
-use creditfleet_core::profile::serving::Serving;
-use creditfleet_core::profile::{Headers, Profile, Protocol, Response};
+use creditfleet_model::Credits;
+use creditfleet_provider::profile::serving::Serving;
+use creditfleet_provider::profile::{Headers, Profile, Protocol, Response};
 use creditfleet_testkit::Redis;
 use serde_json::json;
 

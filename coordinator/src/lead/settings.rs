@@ -1,0 +1,58 @@
+//! Publishing limits, prices and the calendar, so that workers follow them without a restart.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use creditfleet_config::{Config, Loaded, Watched};
+use creditfleet_store::leader::Leader;
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::timeout;
+
+use crate::term::{Duty, Term};
+
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CALENDAR_EVERY: SignedDuration = SignedDuration::from_hours(1);
+/// What stays of the stored results while Redis is full, so that producers get room again.
+const KEEP_WHEN_FULL: u64 = 1 << 20;
+const FULL: &str = "Redis is at maxmemory and refuses new tasks. Admitted work goes on, and results that the database has \
+                    stored are trimmed early.";
+
+pub async fn publish(
+    leader: &Leader,
+    config: &Config,
+    now: Timestamp,
+    keep_bytes: u64,
+) -> creditfleet_store::Result<()> {
+    leader.publish_days(now, &config.budget.timezone).await?;
+    leader.publish_catalog(&config.catalog).await?;
+    creditfleet_jobs::in_force::publish(leader, config).await?;
+    leader.configure(config, keep_bytes).await
+}
+
+pub async fn run(term: &Term, mut edits: Watched) -> Duty {
+    let (mut reported, mut published_at) = (None, term.state().time());
+    loop {
+        let Loaded { config, problem } = edits.loaded();
+        let (full, state) = (term.store.is_full().await?, term.state());
+        let keep_bytes = config.results.keep.min(if full { KEEP_WHEN_FULL } else { u64::MAX });
+        // A failover can lose what was published, which shows in the state.
+        let in_force =
+            state.keep_bytes == keep_bytes && state.ceiling == config.limits.credits_per_second.to_f64();
+        if !Arc::ptr_eq(&config, &term.config())
+            || !in_force
+            || state.time().duration_since(published_at) > CALENDAR_EVERY
+        {
+            publish(&term.leader, &config, state.time(), keep_bytes).await?;
+            term.published.send_replace(config);
+            published_at = state.time();
+            term.nudge();
+        }
+        if reported.as_ref() != Some(&(full, problem.clone())) {
+            let broken = problem.as_ref().map(|problem| format!("An edit was not applied: {problem}"));
+            term.leader.raise("config", &broken.unwrap_or_default()).await?;
+            term.leader.raise("memory", if full { FULL } else { "" }).await?;
+            reported = Some((full, problem));
+        }
+        let _ = timeout(CHECK_EVERY, edits.changed()).await;
+    }
+}

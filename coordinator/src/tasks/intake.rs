@@ -1,0 +1,98 @@
+//! Checking and pricing what arrives in the inbox.
+
+use creditfleet_model::job::Replay;
+use creditfleet_store::inbox::{Answering, Arrival, Content};
+use creditfleet_store::leader::Stop;
+use creditfleet_store::stream::{RawEntry, START, position};
+
+use crate::Error;
+use crate::tasks::reuse::Prospects;
+use crate::term::{Duty, Term, is_idle};
+
+/// Bounds on one script's work.
+const ENTRIES_A_CALL: usize = 512;
+const BYTES_A_CALL: usize = 1 << 20;
+/// An entry's size is known only once it is read, so reads start small and grow by this factor.
+const GROWTH: usize = 4;
+
+/// What one script takes.
+struct Group {
+    entries: Vec<Arrival>,
+    prospects: Prospects,
+    /// How many entries to read for the next.
+    next_count: usize,
+}
+
+impl Group {
+    fn empty(next_count: usize) -> Self {
+        Self { entries: Vec::new(), prospects: Prospects::default(), next_count }
+    }
+
+    async fn check(term: &Term, read: Vec<RawEntry>) -> Result<Self, Error> {
+        let (config, mut bytes) = (term.config(), 0);
+        let fitting = read.into_iter().take_while(|entry| {
+            let before = bytes;
+            bytes += entry.bytes();
+            before < BYTES_A_CALL
+        });
+        let mut entries: Vec<_> = fitting
+            .map(|entry| Arrival::read(entry.id, &entry.fields, &config.catalog).under(&config))
+            .collect();
+        // Format 1 knew a replay by its name alone.
+        let upgraded_ms = term.state().upgraded_at / 1000;
+        for arrival in entries.iter_mut().take_while(|arrival| position(&arrival.id).0 < upgraded_ms) {
+            arrival.replay = Replay::named(&arrival.job);
+        }
+        let most = (entries.len() * GROWTH).clamp(1, ENTRIES_A_CALL);
+        let next_count = (entries.len() * BYTES_A_CALL / bytes.max(1)).clamp(1, most);
+        Ok(Self { prospects: Prospects::of(term, &entries).await?, entries, next_count })
+    }
+}
+
+pub async fn run(term: &Term) -> Duty {
+    term.balance_tried.cancelled().await;
+    let key = term.store.keys().inbox();
+    let (mut inbox, mut group) = (term.store.tail(key.clone()), Group::empty(1));
+    loop {
+        let Group { mut entries, prospects, next_count } = group;
+        let Some(last) = entries.last().map(|last| last.id.clone()) else {
+            // What has been taken is gone from the inbox, so this read is from its start.
+            group = Group::check(term, inbox.read(START, next_count).await?).await?;
+            continue;
+        };
+
+        // In a backlog, the next group is checked while Redis takes this one.
+        let count = entries.len();
+        let ahead = async {
+            match count {
+                ENTRIES_A_CALL => {
+                    Group::check(term, term.store.range(&key, &last, "+", next_count).await?).await
+                }
+                _ => Ok(Group::empty(next_count)),
+            }
+        };
+        let taking = async {
+            let _lock = prospects.apply(term, &mut entries).await?;
+            Ok(term.leader.take_in(&entries).await?)
+        };
+        let stop;
+        (group, (_, stop)) = tokio::try_join!(biased; ahead, taking)?;
+        if is_idle(&term.state())
+            || entries
+                .iter()
+                .any(|arrival| matches!(arrival.answering, Answering::Stored(_)) && arrival.job.is_empty())
+            || entries.iter().any(|arrival| matches!(arrival.content, Content::Start { .. }))
+        {
+            term.nudge();
+        }
+
+        let Some(stop) = stop else { continue };
+        group = Group::empty(next_count);
+        match stop {
+            Stop::Balance => term.fresh_balance().await,
+            Stop::Repriced => term.covered().await,
+            Stop::Full => drop(term.until(|state| !state.results_full()).await),
+            Stop::Moved => {}
+        }
+    }
+}

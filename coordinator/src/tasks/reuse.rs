@@ -1,0 +1,260 @@
+//! Reuse: which tasks SQL has an answer for, telling twins when it gets one, and serving those answers.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use creditfleet_config::Config;
+use creditfleet_ledger::{Found, StoredAnswer};
+use creditfleet_model::result::{Status, TaskResult};
+use creditfleet_model::reuse::{Fingerprint, Reuse, is_young};
+use creditfleet_provider::catalog::Catalog;
+use creditfleet_store::inbox::{Answering, Arrival, Content};
+use creditfleet_store::job::Job;
+use creditfleet_store::leader::{Answered, Served, Serving, Waiting};
+use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::sleep;
+
+use crate::Error;
+use crate::term::{Duty, Term};
+
+const BODY_BYTES_A_CALL: u64 = 2 << 20;
+const CALLS_A_TURN: usize = 8;
+/// While nothing looks answers up, they are indexed this often, if fewer results than this have come meanwhile.
+const INDEX_EVERY: Duration = Duration::from_secs(5);
+const QUIET_RESULTS: u64 = 5000;
+
+/// A request, and how old its answer may be. `None` for a task that makes its own call.
+type Wish = Option<(Fingerprint, Duration)>;
+
+/// What the duties that deal with answers have in common.
+#[derive(Default)]
+pub struct Answers {
+    /// Some task has allowed reuse, so twins are told of each answer.
+    are_in_use: AtomicBool,
+    were_looked_up: AtomicBool,
+    /// Held from looking for a request's answer until its task is where a new answer would find it, and while
+    /// twins are told of new answers. So no answer slips between the two.
+    lock: Mutex<()>,
+    times_told: AtomicU64,
+}
+
+impl Answers {
+    pub fn new(are_in_use: bool) -> Self {
+        Self { are_in_use: are_in_use.into(), ..Self::default() }
+    }
+
+    pub fn are_in_use(&self) -> bool {
+        self.are_in_use.load(Ordering::SeqCst)
+    }
+
+    /// Whether any was looked up since this was last asked. If so, it pays to index new ones as they are stored.
+    pub fn take_demand(&self) -> bool {
+        self.were_looked_up.swap(false, Ordering::SeqCst)
+    }
+}
+
+/// For each wish, the answer in SQL that is young enough.
+async fn look_up(term: &Term, wishes: &[Wish]) -> Result<Vec<Option<Found>>, Error> {
+    let requests: Vec<_> = wishes.iter().flatten().map(|&(request, _)| request).collect();
+    if requests.is_empty() {
+        return Ok(vec![None; wishes.len()]);
+    }
+    term.answers.are_in_use.store(true, Ordering::SeqCst);
+    term.answers.were_looked_up.store(true, Ordering::SeqCst);
+    term.ledger.index_all().await?;
+    let found = term.ledger.find_answers(&requests, term.client.source()).await?;
+    let (mut found, now) = (found.into_iter(), term.now());
+    let young = |wish: &Wish| {
+        let (_, max_age) = (*wish)?;
+        found.next()?.filter(|found| is_young(found.fetched_at, max_age, now))
+    };
+    Ok(wishes.iter().map(young).collect())
+}
+
+async fn decide(term: &Term, wishes: &[Wish]) -> Result<Vec<Answering>, Error> {
+    let answering = |(wish, found): (&Wish, Option<Found>)| match (*wish, found) {
+        (None, _) => Answering::Own,
+        (Some((request, _)), None) => Answering::Shared(request),
+        (Some((request, _)), Some(_)) => Answering::Stored(request),
+    };
+    Ok(wishes.iter().zip(look_up(term, wishes).await?).map(answering).collect())
+}
+
+fn wishes_of(config: &Config, job: &Job, tasks: &[Waiting]) -> Vec<Wish> {
+    let job_reuse = job.reuse();
+    let max_age = |task: &Waiting| config.reuse_for(&task.endpoint, job_reuse, task.reuse)?.max_age();
+    tasks.iter().map(|task| Some((task.request, max_age(task)?))).collect()
+}
+
+/// Where the answers of some entries from the inbox are to come from. It is worked out ahead, without the lock.
+#[derive(Default)]
+pub struct Prospects {
+    wishes: Vec<Wish>,
+    answerings: Vec<Answering>,
+    times_told: u64,
+}
+
+impl Prospects {
+    pub async fn of(term: &Term, arrivals: &[Arrival]) -> Result<Self, Error> {
+        let config = term.config();
+        let wish = |arrival: &Arrival| {
+            let (Content::Task { task, .. }, None) = (&arrival.content, arrival.ticket()) else {
+                return None;
+            };
+            let max_age = config.reuse_for(&task.endpoint, arrival.job_reuse, task.reuse)?.max_age()?;
+            Some((Fingerprint::of(&task.endpoint, &task.payload), max_age))
+        };
+        let wishes: Vec<_> = arrivals.iter().map(wish).collect();
+        let times_told = term.answers.times_told.load(Ordering::SeqCst);
+        Ok(Self { answerings: decide(term, &wishes).await?, wishes, times_told })
+    }
+
+    /// Gives each arrival its `answering`. That holds for as long as the caller keeps what this returns.
+    pub async fn apply<'a>(
+        mut self,
+        term: &'a Term,
+        arrivals: &mut [Arrival],
+    ) -> Result<Option<MutexGuard<'a, ()>>, Error> {
+        if self.wishes.iter().all(Option::is_none) {
+            return Ok(None);
+        }
+        let lock = term.answers.lock.lock().await;
+        if term.answers.times_told.load(Ordering::SeqCst) != self.times_told {
+            self.answerings = decide(term, &self.wishes).await?;
+        }
+        for (arrival, answering) in arrivals.iter_mut().zip(self.answerings) {
+            arrival.answering = answering;
+        }
+        Ok(Some(lock))
+    }
+}
+
+/// Sorts a starting job's tasks anew, if they were taken in on other terms than it now has.
+pub async fn sort(term: &Term, name: &str, job: &Job) -> Result<(), Error> {
+    let config = term.config();
+    let is_set_anywhere = job.reuse().is_some()
+        || config.reuse.is_some()
+        || config.catalog.iter().any(|(_, endpoint)| endpoint.reuse.is_some());
+    if !job.must_sort || !(job.has_askers || is_set_anywhere) {
+        return Ok(());
+    }
+    let generation = job.generation + 1;
+    for page in term.leader.pages(name, job).await? {
+        let tasks = term.leader.read_page(&page).await?;
+        let _lock = term.answers.lock.lock().await;
+        let answerings = decide(term, &wishes_of(&config, job, &tasks)).await?;
+        term.leader.sort(name, generation, &tasks, &answerings).await?;
+    }
+    Ok(())
+}
+
+/// Takes the `source` off the successes that no other task may get, which keeps them out of the stored answers. The
+/// worker has left it off those that the profile's rules find flawed.
+pub fn withhold(catalog: &Catalog, results: &mut [TaskResult]) {
+    for result in results.iter_mut().filter(|result| result.source.is_some()) {
+        // A search for a site, which says what was `unread`, ends on an empty page only when it has seen that twice.
+        let entry = catalog.get(&result.endpoint).filter(|_| result.lineage.unread.is_none());
+        let is_empty =
+            entry.zip(result.body.as_deref()).is_some_and(|(entry, body)| entry.is_an_empty_page(body));
+        if is_empty || result.reuse == Some(Reuse::NoStore) {
+            result.source = None;
+        }
+    }
+}
+
+pub fn answered_by(results: &[TaskResult]) -> Vec<Fingerprint> {
+    let called =
+        results.iter().filter(|result| result.status == Status::Succeeded && result.reused.is_none());
+    called.map(|result| Fingerprint::of(&result.endpoint, &result.payload)).collect()
+}
+
+/// Tells the twins of these requests that SQL has their answers.
+pub async fn tell(term: &Term, requests: &[Fingerprint]) -> Result<(), Error> {
+    if !requests.is_empty() {
+        let _lock = term.answers.lock.lock().await;
+        term.answers.times_told.fetch_add(1, Ordering::SeqCst);
+        term.leader.note_answered(requests).await?;
+        term.nudge();
+    }
+    Ok(())
+}
+
+pub async fn serve(term: &Term) -> Duty {
+    loop {
+        term.until(|state| state.answered > 0 && !state.results_full()).await;
+        while !term.state().results_full()
+            && let Some(answered) = term.leader.next_answered().await?
+        {
+            serve_a_turn(term, answered).await?;
+        }
+    }
+}
+
+/// Serves some of one lane's tasks. The next ones' answers are read while Redis takes these.
+async fn serve_a_turn(term: &Term, answered: Answered) -> Result<(), Error> {
+    let _lock = term.answers.lock.lock().await;
+    let mut group = Group::read(term, answered).await?;
+    for _ in 1..CALLS_A_TURN {
+        if group.found.is_empty() {
+            break;
+        }
+        let next = term.leader.answered_after(&group.answered, group.found.len()).await?;
+        ((), group) = tokio::try_join!(biased; group.serve(term), Group::read(term, next))?;
+    }
+    group.serve(term).await
+}
+
+/// What one script serves: those of the tasks for which there is a member in `found`.
+struct Group {
+    answered: Answered,
+    wishes: Vec<Wish>,
+    found: Vec<Option<Found>>,
+    answers: HashMap<i64, StoredAnswer>,
+}
+
+impl Group {
+    async fn read(term: &Term, answered: Answered) -> Result<Self, Error> {
+        let wishes = wishes_of(&term.config(), &answered.job, &answered.tasks);
+        let (mut found, mut bytes) = (look_up(term, &wishes).await?, 0);
+        let fitting = found.iter().take_while(|found| {
+            let before = bytes;
+            bytes += found.map_or(0, |found| found.bytes);
+            before < BODY_BYTES_A_CALL
+        });
+        let count = fitting.count();
+        found.truncate(count);
+        let answers = term.ledger.read_answers(&Vec::from_iter(found.iter().flatten().copied())).await?;
+        Ok(Self { answered, wishes, found, answers })
+    }
+
+    async fn serve(&self, term: &Term) -> Result<(), Error> {
+        let serving = |(wish, found): (&Wish, &Option<Found>)| {
+            let Some((&seq, answer)) = found.and_then(|found| self.answers.get_key_value(&found.seq)) else {
+                return if wish.is_some() { Serving::NoAnswer } else { Serving::NoReuse };
+            };
+            Serving::With(Served {
+                seq,
+                paid_by: &answer.paid_by,
+                fetched_at: answer.fetched_at,
+                charge: answer.charge,
+                http_status: answer.http_status,
+                content_type: answer.content_type.as_deref(),
+                request_id: answer.request_id.as_deref(),
+                body: &answer.body,
+            })
+        };
+        let servings: Vec<_> = self.wishes.iter().zip(&self.found).map(serving).collect();
+        Ok(term.leader.serve(&self.answered, &servings).await?)
+    }
+}
+
+/// Keeps the index of answers near its end while the fleet has time, so that the first reuse need not wait for it.
+pub async fn index(term: &Term) -> Duty {
+    loop {
+        let before = term.state().succeeded;
+        sleep(INDEX_EVERY).await;
+        let is_quiet = || term.state().succeeded < before + QUIET_RESULTS;
+        while is_quiet() && !term.ledger.index_some().await? && term.state().succeeded == before {}
+    }
+}

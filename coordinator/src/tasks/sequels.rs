@@ -1,0 +1,24 @@
+//! Pricing the later pages and follow-ups that answers have made, as intake does for the inbox.
+
+use creditfleet_store::inbox::Arrival;
+use creditfleet_store::leader::Made;
+
+use crate::tasks::reuse::Prospects;
+use crate::term::{Duty, Term};
+
+pub async fn run(term: &Term) -> Duty {
+    loop {
+        term.until(|state| state.made > 0 && !state.results_full()).await;
+        while !term.state().results_full()
+            && let Some(Made { lane, job_name, job, tasks }) = term.leader.next_made().await?
+        {
+            let config = term.config();
+            let priced = |(entry, task)| {
+                Arrival::made(entry, &job_name, job.reuse(), task, &config.catalog).under(&config)
+            };
+            let mut arrivals: Vec<_> = tasks.into_iter().map(priced).collect();
+            let _lock = Prospects::of(term, &arrivals).await?.apply(term, &mut arrivals).await?;
+            term.leader.place(&lane, &arrivals).await?;
+        }
+    }
+}

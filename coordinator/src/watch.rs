@@ -1,0 +1,12 @@
+//! The duties that watch the fleet.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`pulse`] | recent rates |
+//! | [`alerts`], [`notify`] | what is wrong, and who is told |
+//! | [`webhook`] | an alert in the shape that a chat service takes |
+
+pub mod alerts;
+pub mod notify;
+pub mod pulse;
+pub mod webhook;

@@ -1,0 +1,184 @@
+//! Calls, batches and balance reads against one provider account.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use creditfleet_model::base_url::{Source, parse_base_url};
+use creditfleet_model::reply::{AnnouncedLimit, Answer, Balance, Item, Reply};
+use creditfleet_provider::catalog::collect::Collect;
+use creditfleet_provider::profile::{BalanceError, Profile, Protocol, Request, Response};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+use url::Url;
+
+use crate::Share;
+use crate::connections::Connections;
+use crate::defaults::{guarded_http, tls_for};
+use crate::failure::{Failure, root_cause};
+use crate::transport::Transport;
+
+const MAX_CONTENT_TYPE_BYTES: usize = 200;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    BaseUrl(String),
+    #[error("the API key holds a line break or another control character")]
+    Key,
+    #[error("the profile's header `{0}` cannot be sent")]
+    Header(String),
+    #[error("could not set up HTTP: {0}")]
+    Http(String),
+}
+
+/// Clones share their connections. No method retries: one call is at most one request.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>, Option<Share>);
+
+struct Shared {
+    profile: Profile,
+    protocol: Protocol,
+    transport: Transport,
+    source: Source,
+}
+
+impl Client {
+    pub fn new(
+        profile: Profile,
+        base_url: &str,
+        key: SecretString,
+        connect_timeout: Duration,
+        request_timeout: Duration,
+    ) -> Result<Self, Error> {
+        let base_url = parse_base_url(base_url).map_err(Error::BaseUrl)?;
+        // A key read from a file often ends in a line break.
+        let key = key.expose_secret().trim();
+        if key.contains(char::is_control) {
+            return Err(Error::Key);
+        }
+        let protocol = Protocol::new(&profile, key);
+        let headers = header_map(protocol.headers())?;
+        let tls = tls_for(&base_url).map_err(|error| Error::Http(error.to_string()))?;
+        let config = move || {
+            let http = guarded_http().default_headers(headers.clone()).connect_timeout(connect_timeout);
+            http.tls_backend_preconfigured(tls.clone())
+        };
+        let connections = Connections::new(config).map_err(|error| Error::Http(root_cause(error)))?;
+        let source = Source::of(base_url.as_str());
+        let transport = Transport::new(connections, base_url, request_timeout);
+        Ok(Self(Arc::new(Shared { profile, protocol, transport, source }), None))
+    }
+
+    /// A client for one call, whose reply is read within this share of the memory.
+    pub fn within(&self, share: Share) -> Self {
+        Self(self.0.clone(), Some(share))
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.0.profile
+    }
+
+    pub fn source(&self) -> Source {
+        self.0.source
+    }
+
+    /// The answer is always `Answer::Whole`.
+    pub async fn call(&self, path: &str, payload: Bytes) -> Reply {
+        self.single(self.0.transport.url(path), self.0.protocol.request(payload)).await
+    }
+
+    /// Asks for the answer to a ticket.
+    pub async fn poll(&self, collect: &Collect, ticket: &str) -> Reply {
+        let url = self.0.transport.ticket_url(&collect.path, ticket);
+        self.single(url, self.0.protocol.poll_request(collect.method)).await
+    }
+
+    async fn single(&self, url: Result<Url, String>, request: Result<Request, String>) -> Reply {
+        let mut content_type = None;
+        let read = |head: &Response<'_>, body: &Bytes| {
+            let is_kept =
+                |kind: &&str| !kind.starts_with("application/json") && kind.len() <= MAX_CONTENT_TYPE_BYTES;
+            content_type =
+                head.headers.get("content-type").filter(is_kept).map(|kind| self.0.protocol.scrub(kind));
+            self.0.protocol.answer(head, body)
+        };
+        let reply = self.exchange(url, request, read).await;
+        Reply { content_type, ..reply }
+    }
+
+    /// `Answer::Whole` is a failure, and its charge is that of the whole batch.
+    pub async fn call_batch(&self, path: &str, payloads: &[Bytes]) -> Reply {
+        let protocol = &self.0.protocol;
+        let request = protocol.batch_request(payloads);
+        self.exchange(self.0.transport.url(path), request, |head, body| {
+            protocol.batch_answer(head, body, payloads)
+        })
+        .await
+    }
+
+    /// The caller keeps to `Profile::balance_interval`.
+    pub async fn balance(&self) -> Result<Balance, BalanceError> {
+        let Shared { protocol, transport, .. } = &*self.0;
+        let failed = |failure: Failure| BalanceError::Other(protocol.scrub(&failure.detail));
+        let (path, request) = protocol.balance_request()?;
+        let url = transport.url(path).map_err(BalanceError::Other)?;
+        let exchange = transport.send(url, request, None).await.map_err(failed)?;
+        protocol.balance(&exchange.head(), &exchange.body.clone().map_err(failed)?)
+    }
+
+    async fn exchange(
+        &self,
+        url: Result<Url, String>,
+        request: Result<Request, String>,
+        read: impl FnOnce(&Response<'_>, &Bytes) -> Answer,
+    ) -> Reply {
+        let sent = match (url, request) {
+            (Ok(url), Ok(request)) => self.0.transport.send(url, request, self.1.as_ref()).await,
+            (Err(why), _) | (_, Err(why)) => Err(Failure::unsendable(why)),
+        };
+        match sent {
+            Ok(exchange) => {
+                let head = exchange.head();
+                let answer = exchange.body.as_ref().map_or_else(|f| self.failed(f), |body| read(&head, body));
+                self.0.protocol.reply(&head, answer)
+            }
+            Err(failure) => Reply {
+                content_type: None,
+                http_status: None,
+                retry_after: None,
+                limit: AnnouncedLimit::default(),
+                answer: self.failed(&failure),
+            },
+        }
+    }
+
+    fn failed(&self, failure: &Failure) -> Answer {
+        Answer::Whole(Item {
+            is_flawed: false,
+            outcome: failure.outcome,
+            charge: failure.charge,
+            request_id: None,
+            detail: self.0.protocol.scrub(&failure.detail),
+            body: Bytes::new(),
+        })
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("profile", &self.0.profile.name).finish_non_exhaustive()
+    }
+}
+
+fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, Error> {
+    let header = |(name, value): &(String, String)| {
+        let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+        let (name, mut value) = parsed.ok_or_else(|| Error::Header(name.clone()))?;
+        // Any of them may be the key.
+        value.set_sensitive(true);
+        Ok((name, value))
+    };
+    headers.iter().map(header).collect()
+}

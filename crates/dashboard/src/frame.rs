@@ -1,0 +1,90 @@
+//! What all pages share. The templates escape every value, and the policy lets nothing load from elsewhere.
+
+use askama::Template;
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::{Html, IntoResponse, Response};
+use creditfleet_model::money::Money;
+use creditfleet_model::{Credits, money};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::Served;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; \
+                      frame-ancestors 'none'";
+
+pub struct Frame {
+    /// The fleet's.
+    pub name: String,
+    pub zone: TimeZone,
+    money: Option<Money>,
+}
+
+/// In place of a page that cannot be shown.
+#[derive(Template)]
+#[template(path = "notice.html")]
+struct Notice<'a> {
+    frame: Frame,
+    text: &'a str,
+}
+
+impl Frame {
+    pub fn of(site: &Served) -> Self {
+        let (name, zone) =
+            (site.config.current().fleet.clone(), site.config.current().budget.timezone.clone());
+        Self { name, zone, money: site.config.current().money.clone() }
+    }
+
+    pub fn time(&self, at: &Timestamp) -> String {
+        self.zone.to_datetime(*at).strftime("%b %-d, %H:%M:%S").to_string()
+    }
+
+    /// Such as `9.25 USD`, or nothing if the config has no `money`.
+    pub fn worth(&self, credits: &Credits) -> String {
+        self.money.as_ref().map(|money| money.show(*credits)).unwrap_or_default()
+    }
+
+    pub fn priced(&self, credits: &Credits) -> String {
+        money::priced(*credits, self.money.as_ref())
+    }
+}
+
+pub fn render(page: &impl Template) -> Response {
+    match page.render() {
+        Ok(html) => {
+            ([(CONTENT_SECURITY_POLICY, POLICY), (CACHE_CONTROL, "no-store")], Html(html)).into_response()
+        }
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+/// The page, or why there is none.
+pub fn render_found(site: &Served, found: Result<Option<impl Template>, String>, missing: &str) -> Response {
+    let (status, text) = match found {
+        Ok(Some(page)) => return render(&page),
+        Ok(None) => (StatusCode::NOT_FOUND, missing.into()),
+        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("The database cannot be read: {cause}")),
+    };
+    (status, render(&Notice { frame: Frame::of(site), text: &text })).into_response()
+}
+
+pub async fn style() -> impl IntoResponse {
+    asset("text/css", include_str!("../templates/dashboard.css"))
+}
+
+pub async fn script() -> impl IntoResponse {
+    asset("text/javascript", include_str!("../templates/dashboard.js"))
+}
+
+pub async fn admin_script() -> impl IntoResponse {
+    asset("text/javascript", include_str!("../templates/admin.js"))
+}
+
+pub async fn upload_script() -> impl IntoResponse {
+    asset("text/javascript", include_str!("../templates/upload.js"))
+}
+
+fn asset(kind: &'static str, text: &'static str) -> impl IntoResponse {
+    ([(CONTENT_TYPE, kind), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-cache")], text)
+}

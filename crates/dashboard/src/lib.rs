@@ -1,0 +1,101 @@
+//! The dashboard, `/metrics` and `/healthz`. They need no leadership, so a standby serves them too.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `access` | who may look |
+//! | `dashboard`, `trend` | the front page, and its chart of the rate |
+//! | `job`, `task` | the page of one job, and of one task |
+//! | `upload`, `actions` | the page that takes a file, and what an admin key may do |
+//! | `frame` | what all pages share |
+//! | `metrics` | the fleet for Prometheus |
+
+mod access;
+mod actions;
+mod dashboard;
+mod frame;
+mod job;
+mod metrics;
+mod task;
+mod trend;
+mod upload;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use access::Gate;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Router, middleware};
+use creditfleet_config::Watched;
+use creditfleet_ledger::Ledger;
+use creditfleet_store::Store;
+use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use trend::Trend;
+
+/// How long a request waits for Redis or the database.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a shutdown waits for requests that are under way.
+const GRACE: Duration = Duration::from_millis(250);
+
+pub struct Site {
+    pub store: Store,
+    pub ledger: Ledger,
+    pub config: Watched,
+}
+
+/// What all requests share.
+struct Served {
+    store: Store,
+    ledger: Ledger,
+    config: Watched,
+    trend: Trend,
+}
+
+/// Serves until `shutdown`, through any outage of Redis or the database.
+pub async fn serve(listener: TcpListener, site: Site, shutdown: CancellationToken) -> io::Result<()> {
+    let Site { store, ledger, config } = site;
+    let gate = Gate::new(config.current().dashboard_token.clone(), listener.local_addr()?);
+    let site = Arc::new(Served { store, ledger, config, trend: Trend::default() });
+    let routes = Router::new()
+        .route("/", get(dashboard::page))
+        .route("/job", get(job::page))
+        .route("/task", get(task::page))
+        .route("/upload", get(upload::page))
+        .nest("/act", actions::routes(site.clone()))
+        .route("/admin.js", get(frame::admin_script))
+        .route("/upload.js", get(frame::upload_script))
+        .route("/dashboard.css", get(frame::style))
+        .route("/dashboard.js", get(frame::script))
+        .route("/metrics", get(metrics::serve))
+        .layer(middleware::from_fn_with_state(Arc::new(gate), access::guard))
+        .route("/healthz", get(health))
+        .with_state(site.clone());
+    let grace_is_over = async {
+        shutdown.cancelled().await;
+        sleep(GRACE).await;
+    };
+    tokio::select! {
+        done = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned()) => done,
+        () = grace_is_over => Ok(()),
+        never = site.trend.follow(&site.store) => match never {},
+    }
+}
+
+async fn health(State(site): State<Arc<Served>>) -> (StatusCode, &'static str) {
+    match patiently(site.store.state()).await {
+        Ok(_) => (StatusCode::OK, "ok\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable\n"),
+    }
+}
+
+/// A reading, or why there is none.
+async fn patiently<T, E: ToString>(reading: impl Future<Output = Result<T, E>>) -> Result<T, String> {
+    match timeout(PATIENCE, reading).await {
+        Ok(done) => done.map_err(|error| error.to_string()),
+        Err(_) => Err(format!("no answer within {} s", PATIENCE.as_secs())),
+    }
+}

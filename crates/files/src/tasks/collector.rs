@@ -1,0 +1,186 @@
+//! The checks that every format shares, and repeated ids.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
+use creditfleet_config::window::Window;
+use creditfleet_config::{Config, Reading, Target};
+use creditfleet_model::chain::{Asked, Chain, Then};
+use creditfleet_model::json::{Object, members, unquote};
+use creditfleet_model::reuse::Reuse;
+use creditfleet_model::row::{Row, check_kept};
+use creditfleet_model::tag;
+use creditfleet_model::task::{Priority, check_name, check_payload};
+use creditfleet_provider::catalog::{Endpoint, FieldType};
+use creditfleet_provider::quote::Quote;
+use sha2::{Digest, Sha256};
+
+use super::cells;
+use super::checked::{Checked, Findings, Keeper};
+use super::fill::Form;
+use super::given::Given;
+
+/// A task as a file gives it.
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub id: Option<String>,
+    pub endpoint: Option<String>,
+    pub priority: Option<String>,
+    pub payload: String,
+    pub tags: Option<String>,
+    pub reuse: Option<Reuse>,
+    pub asked: Asked,
+    /// One that has been begun already, as a replay has it.
+    pub chain: Option<Chain>,
+    pub row: Row,
+}
+
+pub struct Collector<'a> {
+    pub reading: &'a Reading,
+    pub form: Option<Form>,
+    pub given: Given<'a>,
+    pub findings: Findings,
+    /// Of a table: the first of its top rows that has the most cells.
+    pub headings: OnceCell<Vec<String>>,
+    config: &'a Config,
+    asked: Asked,
+    keeper: Keeper,
+    /// Hashes, so that a million ids take about 25 MB however long they are.
+    seen_ids: BTreeSet<[u8; 16]>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(config: &'a Config, reading: &'a Reading, form: Option<Form>) -> Result<Self, String> {
+        reading.endpoint.as_deref().map(|name| config.catalog.find(name)).transpose()?;
+        let then = reading.asked.then.clone().map(|then| typed(then, config)).transpose()?;
+        Ok(Self {
+            reading,
+            form,
+            given: Given::new(reading),
+            findings: Findings::default(),
+            headings: OnceCell::new(),
+            config,
+            asked: Asked { then, ..reading.asked.clone() },
+            keeper: Keeper::new()?,
+            seen_ids: BTreeSet::new(),
+        })
+    }
+
+    pub fn endpoint<'n>(&self, name: Option<&'n str>) -> Result<&'n str, String>
+    where
+        'a: 'n,
+    {
+        match name.map(str::trim) {
+            Some(name) => self.config.catalog.find(name).map(|_| name),
+            None => self
+                .reading
+                .endpoint
+                .as_deref()
+                .ok_or_else(|| "no `endpoint`; name one, or pass --endpoint".into()),
+        }
+    }
+
+    /// Whether only the columns that `--map` and `--template` name are sent.
+    pub fn chooses_columns(&self) -> bool {
+        !self.reading.map.is_empty() || self.form.is_some()
+    }
+
+    /// The fields that the job's endpoint requires, and that only a column can give.
+    pub fn required(&self) -> impl Iterator<Item = &str> {
+        let entry = self.reading.endpoint.as_deref().and_then(|name| self.config.catalog.get(name));
+        entry.into_iter().flat_map(|entry| &entry.requires).map(String::as_str).filter(|field| {
+            !self.given.targets().any(|target| matches!(target, Target::Field(name) if name == field))
+                && !self.form.as_ref().is_some_and(|form| form.has(field))
+        })
+    }
+
+    /// The field that a message offers as an example.
+    pub fn main_field(&self) -> &str {
+        self.required().next().unwrap_or("q")
+    }
+
+    pub fn field_type(&self, endpoint: &str, field: &str) -> Option<FieldType> {
+        self.config.profile.field_type(&self.config.catalog, endpoint, field)
+    }
+
+    /// Whether any endpoint gives this field a type.
+    pub fn is_typed(&self, field: &str) -> bool {
+        self.config.catalog.names().any(|endpoint| self.field_type(endpoint, field).is_some())
+    }
+
+    /// Whether any endpoint types this field, requires it or pages by it.
+    pub fn is_in_catalog(&self, field: &str) -> bool {
+        let names_it = |(_, entry): (_, &Endpoint)| {
+            entry
+                .requires
+                .iter()
+                .chain(entry.paging.as_ref().map(|paging| &paging.field))
+                .any(|name| name == field)
+        };
+        self.is_typed(field)
+            || self.config.catalog.iter().chain(self.config.profile.catalog.iter()).any(names_it)
+    }
+
+    pub fn add(&mut self, draft: Draft) -> Result<(), String> {
+        if self.given.is_empty() {
+            return self.add_one(draft);
+        }
+        check_payload(&draft.payload)?;
+        draft.tags.as_deref().map(tag::checked).transpose()?;
+        (0..self.given.count())
+            .try_for_each(|number| self.add_one(self.given.apply(draft.clone(), number, self)?))
+    }
+
+    fn add_one(&mut self, mut draft: Draft) -> Result<(), String> {
+        let endpoint = self.endpoint(draft.endpoint.as_deref())?;
+        let priority: Priority = draft.priority.as_deref().map_or(Ok(Priority::default()), str::parse)?;
+        check_payload(&draft.payload)?;
+        draft.tags.as_deref().map(tag::checked).transpose()?;
+        draft.row.kept.as_deref().map(check_kept).transpose()?;
+        let chain = match draft.chain {
+            None => {
+                let entry = self.config.catalog.find(endpoint)?;
+                entry.begin(draft.asked.or(&self.asked), &mut draft.payload, draft.tags.as_deref())?
+            }
+            begun => begun,
+        };
+        let quote = Quote::of(&self.config.catalog, endpoint, &draft.payload, chain.as_ref())?;
+        Window::check_all(&self.config.limits.windows, &quote)?;
+        self.findings.seeks |= chain.as_ref().is_some_and(|chain| chain.until.is_some());
+        if let Some(id) = &draft.id {
+            check_name("id", id)?;
+            let hash = Sha256::digest(id);
+            if !self.seen_ids.insert(std::array::from_fn(|index| hash[index])) {
+                self.findings.duplicates += 1;
+                return Ok(());
+            }
+        }
+        let (id, tags) = (draft.id.unwrap_or_default(), draft.tags.unwrap_or_default());
+        let reuse = draft.reuse.map(|reuse| reuse.to_string()).unwrap_or_default();
+        let chain = chain.map(|chain| chain.to_json()).unwrap_or_default();
+        let order = draft.row.order.map(|order| order.to_string()).unwrap_or_default();
+        let (priority, kept) = (priority.to_string(), draft.row.kept.unwrap_or_default());
+        self.findings.keeps |= !kept.is_empty();
+        self.keeper.keep([&id, endpoint, &priority, &draft.payload, &tags, &reuse, &chain, &order, &kept])
+    }
+
+    pub fn finish(self) -> Result<Checked, String> {
+        self.keeper.finish(self.findings)
+    }
+}
+
+/// `--with` gives only text, so its fixed values are typed as cells are.
+fn typed(then: Then, config: &Config) -> Result<Then, String> {
+    let mut payload = Object::default();
+    for (name, value) in members(&then.payload).unwrap_or_default() {
+        let (json, kind) = (value.get(), config.profile.field_type(&config.catalog, &then.endpoint, &name));
+        let typed = match json.starts_with('"') && !json.contains("{/") {
+            true => {
+                cells::to_json(&unquote(json), kind, ',').map_err(|cause| format!("with: {name} {cause}"))?
+            }
+            false => json.into(),
+        };
+        payload.add(&name, &typed);
+    }
+    Ok(Then { payload: payload.finish().unwrap_or(then.payload), ..then })
+}

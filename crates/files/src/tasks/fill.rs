@@ -1,0 +1,108 @@
+//! A payload made from a template, in which `{Column}` is filled in as text from a row.
+
+use std::convert::Infallible;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use creditfleet_config::Template;
+use creditfleet_model::input::unreadable;
+use creditfleet_model::json::{map_strings, member, quoted};
+use creditfleet_model::task::{MAX_PAYLOAD_BYTES, check_payload};
+
+use crate::{Error, text};
+
+pub struct Form {
+    json: String,
+    /// The names between braces, each once.
+    pub columns: Vec<String>,
+}
+
+impl Form {
+    pub fn read(template: &Template) -> Result<Self, Error> {
+        let (name, text) = match template {
+            Template::File(path) => (path.as_path(), read(path)),
+            Template::Text(text) => (Path::new("the template"), Ok(text.clone())),
+        };
+        text.and_then(|text| Self::parse(text.trim())).map_err(|cause| Error::in_file(name, cause))
+    }
+
+    fn parse(json: &str) -> Result<Self, String> {
+        let example = r#"{"prompt": "Sum up {Review}"}"#;
+        check_payload(json)
+            .map_err(|cause| format!("{cause}. A template is one payload, such as {example}"))?;
+        let mut columns = Vec::<String>::new();
+        filled(json, |name| {
+            if !columns.iter().any(|known| known == name) {
+                columns.push(name.into());
+            }
+            ""
+        });
+        match columns.is_empty() {
+            true => Err(format!(
+                "names no column, so every task would be the same; write one in single braces, as in {example}"
+            )),
+            false => Ok(Self { json: json.into(), columns }),
+        }
+    }
+
+    pub fn has(&self, field: &str) -> bool {
+        member(&self.json, field).is_some()
+    }
+
+    /// `values` are in the order of `columns`.
+    pub fn fill(&self, values: &[&str]) -> String {
+        filled(&self.json, |name| {
+            self.columns.iter().position(|column| column == name).map_or("", |at| values[at])
+        })
+    }
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let most = MAX_PAYLOAD_BYTES as u64 + 1;
+    File::open(path)
+        .and_then(|file| creditfleet_model::input::decoded(file).take(most).read_to_end(&mut bytes))
+        .map_err(unreadable)?;
+    match bytes.len() > MAX_PAYLOAD_BYTES {
+        true => Err("is over the limit of 1 MB".into()),
+        false => text::checked(&bytes, 1).map(Into::into),
+    }
+}
+
+/// What `value` gives is never searched for further names. `{{Name}}` stands for `{Name}` itself.
+fn filled<'a>(json: &str, mut value: impl FnMut(&str) -> &'a str) -> String {
+    let Ok(filled) = map_strings(json, &mut |text| {
+        let (mut done, mut rest) = (String::new(), text);
+        while let Some((before, after)) = rest.split_once('{') {
+            done += before;
+            let doubled = after.strip_prefix('{').and_then(name_at);
+            rest = match (
+                doubled.and_then(|(name, after)| Some((name, after.strip_prefix('}')?))),
+                name_at(after),
+            ) {
+                (Some((name, after)), _) => {
+                    done.extend(["{", name, "}"]);
+                    after
+                }
+                (None, Some((name, after))) => {
+                    done += value(name);
+                    after
+                }
+                (None, None) => {
+                    done += "{";
+                    after
+                }
+            };
+        }
+        Ok::<_, Infallible>(quoted(&(done + rest)))
+    });
+    filled
+}
+
+/// The name that `text` starts with, and what follows its closing brace. JSON or code in a prompt is no name.
+fn name_at(text: &str) -> Option<(&str, &str)> {
+    let (name, after) = text.split_at(text.find(['{', '}', '"', ':', ';', '\n'])?);
+    name.starts_with(|c: char| c.is_alphanumeric() || "#_".contains(c))
+        .then_some((name, after.strip_prefix('}')?))
+}

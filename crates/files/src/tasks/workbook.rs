@@ -1,0 +1,222 @@
+//! `.xlsx`: one sheet, read as a table.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+
+use calamine::{Cell, DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use creditfleet_model::input::{at_line, unreadable};
+use creditfleet_model::suggest;
+use creditfleet_model::suggest::excerpt;
+use zip::ZipArchive;
+
+use super::checked::spool_failed;
+use super::collector::Collector;
+use super::column::likely;
+use super::header::{self, Header, SEARCHED_LINES, Top};
+use super::mapped::{self, widest_row};
+use super::table;
+use crate::text;
+
+const MAX_UNPACKED_BYTES: u64 = 256 << 20;
+const TOO_LARGE: &str =
+    "unpacks to over the limit of 256 MB; save the sheet as \"CSV UTF-8\", which has no limit";
+const MAX_COLUMNS: usize = 16_384;
+const FITS: (usize, usize, bool) = (0, 0, false);
+
+type Book = Xlsx<BufReader<File>>;
+type Row = (u64, Vec<String>);
+type NextRow<'a> = &'a mut dyn FnMut() -> Result<Option<Row>, String>;
+
+pub fn read(input: impl Read, collector: &mut Collector) -> Result<(), String> {
+    let mut book = Xlsx::new(BufReader::new(checked_copy(input)?)).map_err(damaged)?;
+    let name = choose_sheet(&mut book, collector)?;
+    with_rows(&mut book, &name, |next_row| read_rows(next_row, collector)).map_err(|cause| {
+        match cause.strip_prefix("line ") {
+            Some(rest) => format!("sheet `{}`, row {rest}", excerpt(&name)),
+            None => cause,
+        }
+    })
+}
+
+fn with_rows<T>(
+    book: &mut Book,
+    sheet: &str,
+    read: impl FnOnce(NextRow) -> Result<T, String>,
+) -> Result<T, String> {
+    let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
+    let mut cells = std::iter::from_fn(|| cells.next_cell().map_err(damaged).transpose()).fuse().peekable();
+    read(&mut || {
+        let Some(first) = cells.next().transpose()? else { return Ok(None) };
+        let (index, mut row) = (first.get_position().0, Vec::new());
+        put(&mut row, &first)?;
+        while let Some(cell) =
+            cells.next_if(|cell| !matches!(cell, Ok(cell) if cell.get_position().0 != index))
+        {
+            put(&mut row, &cell?)?;
+        }
+        Ok(Some((u64::from(index) + 1, row)))
+    })
+}
+
+/// The lines among which the header is, and the rows that were read for them.
+fn read_top(next_row: NextRow) -> Result<(Top, Vec<Row>), String> {
+    let mut first_rows: Vec<Row> = Vec::new();
+    while first_rows.len() < SEARCHED_LINES
+        && let Some(row) = next_row()?
+    {
+        first_rows.push(row);
+    }
+    let mut lines = vec![String::new(); SEARCHED_LINES];
+    for (number, row) in first_rows.iter().filter(|(number, _)| *number <= SEARCHED_LINES as u64) {
+        lines[*number as usize - 1] = row.iter().map(|cell| as_written(cell)).collect::<Vec<_>>().join("\t");
+    }
+    Ok((Top { lines, delimiters: vec!['\t'], is_table: true, is_cut: false, damage: None }, first_rows))
+}
+
+fn read_rows(next_row: NextRow, collector: &mut Collector) -> Result<(), String> {
+    let (top, first_rows) = read_top(next_row)?;
+    let Some(header) = Header::find(&top, collector)? else {
+        return header::refuse_first_row(&top, collector);
+    };
+
+    let mut below = first_rows.into_iter().filter(|(number, _)| *number > header.line);
+    let next_row = || {
+        let mut next = below.next().map_or_else(&mut *next_row, |row| Ok(Some(row)))?;
+        // A workbook does not store the empty cells at the end of a row.
+        next.iter_mut().for_each(|(_, row)| row.resize(row.len().max(header.cells.len()), String::new()));
+        Ok(next)
+    };
+    table::read(next_row, &header, collector)
+}
+
+/// A cell as a line of TSV has it.
+fn as_written(cell: &str) -> String {
+    let cell = cell.replace(['\t', '\r', '\n'], " ");
+    if cell.starts_with('"') { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
+}
+
+fn put(row: &mut Vec<String>, cell: &Cell<DataRef>) -> Result<(), String> {
+    let (line, place) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
+    let text = text_of(cell.get_value());
+    if place >= MAX_COLUMNS {
+        return Err(at_line(line, format!("a sheet may have at most {MAX_COLUMNS} columns")));
+    } else if !text.is_empty() {
+        text::checked(text.replace('\n', " ").as_bytes(), line)?;
+        row.resize(row.len().max(place + 1), String::new());
+        row[place] = text;
+    }
+    Ok(())
+}
+
+fn text_of(value: &DataRef) -> String {
+    match value {
+        DataRef::Empty => String::new(),
+        DataRef::SharedString(text) => text.trim().into(),
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.trim().into(),
+        DataRef::Int(number) => number.to_string(),
+        // A spreadsheet shows 15 digits, so that 0.1 + 0.2 is 0.3.
+        DataRef::Float(number) => format!("{number:.14e}").parse().unwrap_or(*number).to_string(),
+        DataRef::Bool(value) => value.to_string(),
+        DataRef::Error(error) => error.to_string(),
+        DataRef::DateTime(time) => match time.to_ymd_hms_milli() {
+            (.., hour, minute, second, _) if time.is_duration() || time.as_f64() < 1.0 => {
+                format!("{:02}:{minute:02}:{second:02}", time.as_f64().trunc() * 24.0 + f64::from(hour))
+            }
+            (year, month, day, 0, 0, 0, _) => format!("{year}-{month:02}-{day:02}"),
+            (year, month, day, hour, minute, second, _) => {
+                format!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}")
+            }
+        },
+    }
+}
+
+/// The one that `--sheet` names, or else the first that is not hidden and has the columns. If none has them, it is the
+/// one that comes nearest, so that the refusal speaks of the right sheet.
+fn choose_sheet(book: &mut Book, collector: &mut Collector) -> Result<String, String> {
+    let sheets = || book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    let named = collector.reading.sheet.as_ref().map(|wanted| {
+        let found = sheets().find(|sheet| sheet.name.trim().to_lowercase() == wanted.trim().to_lowercase());
+        let unknown = || suggest::unknown("sheet", wanted, sheets().map(|sheet| sheet.name.as_str()));
+        found.map(|sheet| sheet.name.clone()).ok_or_else(unknown)
+    });
+    let visible = sheets().filter(|sheet| sheet.visible == SheetVisible::Visible);
+    let visible: Vec<_> = visible.map(|sheet| sheet.name.clone()).collect();
+    let mut misfit =
+        |sheet: &String| with_rows(book, sheet, |rows| Ok(misfit(&read_top(rows)?.0, collector)));
+
+    if let Some(named) = named.transpose()? {
+        let fitting = (collector.chooses_columns() && misfit(&named).is_ok_and(|misfit| misfit != FITS))
+            .then(|| visible.iter().find(|sheet| misfit(sheet) == Ok(FITS)));
+        return match fitting.flatten() {
+            Some(other) => Err(format!(
+                "the sheet `{}` lacks the chosen columns, and `{}` has them; name that one, or leave out --sheet",
+                excerpt(&named),
+                excerpt(other)
+            )),
+            None => Ok(named),
+        };
+    }
+    let mut best = None;
+    for sheet in &visible {
+        // One that cannot be read may be the one that was meant, so it is not passed over.
+        let misfit = misfit(sheet).unwrap_or(FITS);
+        best = best.filter(|(least, _)| *least <= misfit).or(Some((misfit, sheet)));
+        if misfit == FITS {
+            break;
+        }
+    }
+    let (_, chosen) = best.ok_or("has no sheet that is not hidden; name one with --sheet")?;
+    collector.findings.remarks.extend(visible.iter().find(|sheet| *sheet != chosen).map(|other| {
+        format!(
+            "Read the sheet `{}` alone. --sheet chooses another, such as `{}`.",
+            excerpt(chosen),
+            excerpt(other)
+        )
+    }));
+    Ok(chosen.clone())
+}
+
+/// How far a sheet is from the one that is sought: the chosen columns that it lacks, those for which it has no like
+/// heading either, and whether nothing in it looks like tasks.
+fn misfit(top: &Top, collector: &Collector) -> (usize, usize, bool) {
+    let is_likely = || widest_row(top).is_some_and(|row| likely(&row, collector.main_field()).is_some());
+    match mapped::lacking(top, collector) {
+        (0, _) if collector.chooses_columns() => FITS,
+        (0, _) => (0, 0, matches!(Header::plain(top, collector), Ok(None)) && !is_likely()),
+        (lacking, unlike) => (lacking, unlike, !is_likely()),
+    }
+}
+
+/// A copy that can be read in any order, and that is known to unpack within the limit.
+fn checked_copy(input: impl Read) -> Result<File, String> {
+    let mut copy = tempfile::tempfile().map_err(spool_failed)?;
+    if io::copy(&mut input.take(MAX_UNPACKED_BYTES + 1), &mut copy).map_err(unreadable)? > MAX_UNPACKED_BYTES
+    {
+        return Err(TOO_LARGE.into());
+    }
+    let (mut archive, mut room) =
+        (ZipArchive::new(BufReader::new(&copy)).map_err(damaged)?, MAX_UNPACKED_BYTES);
+    if archive.decompressed_size().is_some_and(|stated| stated > room.into()) {
+        return Err(TOO_LARGE.into());
+    } else if archive.index_for_name("[Content_Types].xml").is_none() {
+        return Err(
+            "is a ZIP archive, not a workbook; unpack it, and name the file that has the tasks".into()
+        );
+    }
+    // The sizes that an archive states need not be true.
+    for index in 0..archive.len() {
+        let part = archive.by_index(index).map_err(damaged)?;
+        let size = io::copy(&mut part.take(room + 1), &mut io::sink()).map_err(damaged)?;
+        room = room.checked_sub(size).ok_or(TOO_LARGE)?;
+    }
+    copy.rewind().map_err(spool_failed)?;
+    Ok(copy)
+}
+
+fn damaged(cause: impl Display) -> String {
+    format!(
+        "cannot be read as a workbook ({}); save it again as .xlsx, or as \"CSV UTF-8\"",
+        excerpt(&cause.to_string())
+    )
+}

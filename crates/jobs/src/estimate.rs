@@ -1,0 +1,214 @@
+//! What a job would cost and what its verdict would be, by admission's own rules.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use creditfleet_config::Config;
+use creditfleet_files::tasks::TaskFile;
+use creditfleet_ledger::Ledger;
+use creditfleet_model::Credits;
+use creditfleet_model::allowance::{Client, Standing};
+use creditfleet_model::job::JobOptions;
+use creditfleet_model::units::show_duration;
+use creditfleet_rules::money::admission::{Application, Due, Outlook, Pace, Ruling, Verdict};
+use creditfleet_rules::money::budget::Funds;
+use creditfleet_rules::money::plan::Plan;
+use creditfleet_store::Store;
+use creditfleet_store::state::State;
+use tokio::time::{Instant, sleep};
+
+use crate::forecast::Need;
+use crate::priced::Priced;
+use crate::{Askers, Forecast, Result, in_force};
+
+const BALANCE_WAIT: Duration = Duration::from_secs(5);
+const BALANCE_POLL: Duration = Duration::from_millis(25);
+
+/// A job, and the figures that it is set against.
+pub struct Question<'a> {
+    pub name: &'a str,
+    pub file: &'a TaskFile,
+    pub options: &'a JobOptions,
+    pub funds: Funds,
+    pub pace: Pace,
+    /// A job that would be ended first, and so give its clients' credits back. `funds` leaves out what it has reserved.
+    pub supersedes: Option<&'a str>,
+}
+
+pub struct Estimate {
+    pub by_endpoint: BTreeMap<String, Share>,
+    pub ruling: Ruling,
+    /// What it can cost, whatever its cap. The most may not be known.
+    pub least: Credits,
+    pub most: Option<Credits>,
+    /// The cost as a sentence, and what reuse would save.
+    pub cost: String,
+    pub reuse: Option<String>,
+    /// Unless it is refused: sentences on how long it would take, and on what it would leave in the account.
+    pub prospects: Vec<String>,
+    pub runway: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Share {
+    pub tasks: u64,
+    pub cost: Credits,
+    pub kept: u64,
+    calls: u64,
+}
+
+/// The funds of a fleet that has a coordinator, and whether they rest on a fresh balance.
+pub async fn fresh_funds(store: &Store) -> Result<(Funds, bool)> {
+    store.ask_balance().await?;
+    let give_up = Instant::now() + BALANCE_WAIT;
+    loop {
+        let state = store.state().await?;
+        if state.balance_is_fresh() || Instant::now() >= give_up {
+            return Ok((state.funds(), state.balance_is_fresh()));
+        }
+        sleep(BALANCE_POLL).await;
+    }
+}
+
+impl Question<'_> {
+    pub async fn answer(&self, config: &Config, store: &Store, ledger: Option<&Ledger>) -> Result<Estimate> {
+        let state = store.state().await?;
+        let leaders = if state.has_leader() { Some(in_force::config(config, store).await?) } else { None };
+        let config = leaders.as_ref().unwrap_or(config);
+        let askers = Askers::of(config, self.file, self.options.reuse, |reuse| reuse?.max_age())?;
+        let forecast = askers.forecast(config, ledger, state.time()).await?;
+        let priced = Priced::of(config, store, self.file, &forecast).await?;
+        let application = Application {
+            name: self.name,
+            options: self.options,
+            lanes: &priced.lanes,
+            funds: self.funds,
+            pace: self.pace,
+            now: state.time(),
+            low_runs: store.low_runs(self.options.series.as_deref()).await?,
+            config: &config,
+        };
+        let mut standings = standings(config, store, ledger, &state).await?;
+        if let Some(job) = self.supersedes {
+            for (client, allotted) in store.allotments(job, &config.budget.by_tag).await? {
+                standings.entry(client).and_modify(|standing| standing.reserved -= allotted);
+            }
+        }
+        let outlook = Outlook {
+            is_bounded: priced.is_bounded,
+            later: priced.later,
+            is_boundless: priced.is_boundless,
+            may_come_back: state.bounded_jobs > 0,
+            dues: Due::all(&priced.dues, &standings, &config.budget.by_tag),
+            money: config.money.as_ref(),
+        };
+        let ruling = application.rule(&outlook, Some(&priced.order)).expect("it has the order");
+        let most = (!priced.is_boundless).then(|| priced.cost() + priced.later);
+        let saving =
+            |tasks| format!("Reuse would answer {tasks}, and save {}.", config.priced(forecast.saved));
+        let mut estimate = Estimate {
+            by_endpoint: shares(&priced, &ruling.decision.plan),
+            cost: cost(priced.least, most, self.options.max_credits, config),
+            reuse: forecast.describe().map(saving),
+            prospects: Vec::new(),
+            runway: None,
+            least: priced.least,
+            most,
+            ruling,
+        };
+        if estimate.ruling.decision.verdict != Verdict::Refused {
+            estimate.prospects = self.duration(&estimate, config, &state);
+            estimate.runway = self.runway(&estimate, &forecast, store, config).await?;
+        }
+        Ok(estimate)
+    }
+
+    fn duration(&self, estimate: &Estimate, config: &Config, state: &State) -> Vec<String> {
+        let batch_size = |endpoint: &str| Some(config.catalog.get(endpoint)?.batch.as_ref()?.max_items);
+        let calls = |(endpoint, share): (&String, &Share)| {
+            share.calls.div_ceil(batch_size(endpoint).unwrap_or(1).into())
+        };
+        let (least, requests) = (
+            estimate.least.min(estimate.ruling.decision.plan.cost),
+            estimate.by_endpoint.iter().map(calls).sum(),
+        );
+        let duration = Duration::from_secs(self.pace.time_for(least, requests).as_secs_f64().ceil() as u64);
+        let mut sentences =
+            vec![format!("Duration: at least {}, at the present limits.", show_duration(duration))];
+        if self
+            .options
+            .deadline
+            .is_some_and(|deadline| self.pace.done_at(state.time(), least, requests) > deadline)
+        {
+            sentences.push("That is past the deadline, so some tasks would be skipped.".into());
+        }
+        sentences
+    }
+
+    async fn runway(
+        &self,
+        estimate: &Estimate,
+        forecast: &Forecast,
+        store: &Store,
+        config: &Config,
+    ) -> Result<Option<String>> {
+        let decision = &estimate.ruling.decision;
+        let Some(held) = self.funds.in_account(decision.with_expiring) else { return Ok(None) };
+        let left = (held - self.funds.reserved - decision.plan.cost).max(Credits::ZERO);
+        // By tomorrow the stored answers may be too old.
+        let daily = decision.plan.cost + forecast.stored_cost;
+        let recent = store.overview().await?.budget.credits_per_day.unwrap_or_default();
+        let paces = [(recent, "at the recent pace"), (daily.to_f64(), "if this job ran daily")];
+        let days = paces.iter().filter(|(per_day, _)| *per_day > 0.0);
+        let days: String =
+            days.map(|(per_day, when)| format!("; {:.1} days {when}", left.to_f64() / per_day)).collect();
+        let at_least = if estimate.most == Some(estimate.least) { "" } else { "at least " };
+        Ok(Some(format!("Left afterwards: {at_least}{}{days}.", config.priced(left))))
+    }
+}
+
+fn shares(priced: &Priced, plan: &Plan) -> BTreeMap<String, Share> {
+    let mut shares: BTreeMap<_, Share> = BTreeMap::new();
+    for (index, (lane, kept)) in priced.lanes.iter().zip(&plan.kept).enumerate() {
+        let share = shares.entry(priced.endpoints[index].clone()).or_default();
+        *share = Share {
+            tasks: share.tasks + lane.count,
+            cost: share.cost + lane.price * lane.count,
+            kept: share.kept + kept,
+            calls: share.calls + if priced.needs[index] == Need::Call { *kept } else { 0 },
+        };
+    }
+    shares
+}
+
+fn cost(least: Credits, worst: Option<Credits>, cap: Option<Credits>, config: &Config) -> String {
+    let most = match (worst, cap) {
+        (Some(worst), _) if worst == least => return format!("Cost: {}.", config.priced(worst)),
+        (Some(worst), Some(cap)) if cap < worst => {
+            format!("{}, its max_credits; without that, {}", config.priced(cap), config.priced(worst))
+        }
+        (Some(most), _) | (None, Some(most)) => config.priced(most),
+        (None, None) => "what --max-credits allows".into(),
+    };
+    format!("Cost: at least {}, and at most {most}.", config.priced(least.min(cap.unwrap_or(Credits::MAX))))
+}
+
+/// With no coordinator, Redis may be new and the ledger behind, so the higher spending counts.
+async fn standings(
+    config: &Config,
+    store: &Store,
+    ledger: Option<&Ledger>,
+    state: &State,
+) -> Result<BTreeMap<Client, Standing>> {
+    let allowances = &config.budget.by_tag;
+    let mut standings = store.client_standings(allowances).await?;
+    if let Some(ledger) = ledger.filter(|_| !state.has_leader()) {
+        let today = config.budget.timezone.to_datetime(state.time()).date();
+        for (client, spent) in ledger.client_standings(allowances, today).await? {
+            let kept = standings.entry(client).or_default();
+            kept.spent_today = kept.spent_today.max(spent.spent_today);
+            kept.spent_this_month = kept.spent_this_month.max(spent.spent_this_month);
+        }
+    }
+    Ok(standings)
+}

@@ -1,0 +1,160 @@
+//! Which of a file's tasks would need no call, worked out before it is sent.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use creditfleet_config::Config;
+use creditfleet_files::tasks::TaskFile;
+use creditfleet_ledger::Ledger;
+use creditfleet_model::Credits;
+use creditfleet_model::base_url::Source;
+use creditfleet_model::reuse::{Fingerprint, Reuse, is_young};
+use creditfleet_model::task::Priority;
+use creditfleet_rules::money::admission::count_tasks;
+use jiff::Timestamp;
+
+use crate::{Error, Result};
+
+const REQUESTS_A_READ: usize = 1000;
+
+/// What a task needs for its answer.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Need {
+    #[default]
+    Call,
+    /// A twin's call will serve it. That twin is under other allowances and may be denied, so it has credits reserved.
+    Reservation,
+    Nothing,
+}
+
+#[derive(Default)]
+pub struct Forecast {
+    /// For each task of the file. It may be shorter than the file.
+    needs: Vec<Need>,
+    pub stored: u64,
+    pub twins: u64,
+    pub saved: Credits,
+    /// What the job would cost more if no answer were stored.
+    pub stored_cost: Credits,
+    /// The age of the oldest of the stored answers.
+    pub oldest: Duration,
+}
+
+/// A task that allows reuse. There may be a million, so the price and the age are kept apart.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Asker {
+    request: Fingerprint,
+    circle: u32,
+    priority: Priority,
+    position: u32,
+    terms: u32,
+}
+
+#[derive(Default)]
+pub struct Askers {
+    /// Twins are together, and among them those of one circle, with the one that would hold the credits first.
+    sorted: Vec<Asker>,
+    terms: Vec<(Credits, Duration)>,
+}
+
+impl Askers {
+    /// `max_age` gives how old a task's answer may be, from the setting that is in force for it.
+    pub fn of(
+        config: &Config,
+        file: &TaskFile,
+        job: Option<Reuse>,
+        max_age: fn(Option<Reuse>) -> Option<Duration>,
+    ) -> Result<Self> {
+        let (mut askers, mut known) = (Self::default(), HashMap::new());
+        for (position, task) in (0..).zip(file.tasks()) {
+            let task = task?;
+            // It is polled for, whatever answers there are.
+            if task.chain.is_some_and(|chain| chain.ticket.is_some()) {
+                continue;
+            }
+            let Some(max_age) = max_age(config.reuse_for(&task.endpoint, job, task.reuse)) else {
+                continue;
+            };
+            let price = config.catalog.find(&task.endpoint).map_err(Error::BadInput)?.price_of(&task.payload);
+            let terms = *known.entry((price, max_age)).or_insert_with(|| {
+                askers.terms.push((price, max_age));
+                askers.terms.len() as u32 - 1
+            });
+            let request = Fingerprint::of(&task.endpoint, &task.payload);
+            askers.sorted.reserve_exact((file.len() - u64::from(position)) as usize);
+            let circle = config.budget.by_tag.circle_of(task.tags.as_deref());
+            askers.sorted.push(Asker { request, circle, priority: task.priority, position, terms });
+        }
+        askers.sorted.sort_unstable();
+        Ok(askers)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.sorted.len() as u64
+    }
+
+    /// Without a ledger it finds only twins.
+    pub async fn forecast(
+        &self,
+        config: &Config,
+        ledger: Option<&Ledger>,
+        now: Timestamp,
+    ) -> Result<Forecast> {
+        let source = Source::of(&config.base_url);
+        if let Some(ledger) = ledger.filter(|_| self.count() > 0) {
+            ledger.index_all().await?;
+        }
+        let (mut forecast, mut calling, mut reading) = (Forecast::default(), None, None);
+        for some in self.sorted.chunks(REQUESTS_A_READ) {
+            let found = match ledger {
+                Some(ledger) => {
+                    ledger
+                        .find_answers(&Vec::from_iter(some.iter().map(|asker| asker.request)), source)
+                        .await?
+                }
+                None => vec![None; some.len()],
+            };
+            for (asker, found) in some.iter().zip(found) {
+                let (price, max_age) = self.terms[asker.terms as usize];
+                let need = if let Some(found) = found.filter(|found| is_young(found.fetched_at, max_age, now))
+                {
+                    forecast.stored += 1;
+                    if reading.replace(asker.request) != Some(asker.request) {
+                        forecast.stored_cost += price;
+                    }
+                    forecast.oldest =
+                        forecast.oldest.max(now.duration_since(found.fetched_at).unsigned_abs());
+                    Need::Nothing
+                } else if let Some((request, circle)) = calling.replace((asker.request, asker.circle))
+                    && request == asker.request
+                {
+                    forecast.twins += 1;
+                    if circle == asker.circle { Need::Nothing } else { Need::Reservation }
+                } else {
+                    continue;
+                };
+                let position = asker.position as usize;
+                forecast.needs.resize(forecast.needs.len().max(position + 1), Need::Call);
+                (forecast.needs[position], forecast.saved) = (need, forecast.saved + price);
+            }
+        }
+        Ok(forecast)
+    }
+}
+
+impl Forecast {
+    pub(crate) fn need(&self, position: usize) -> Need {
+        self.needs.get(position).copied().unwrap_or_default()
+    }
+
+    /// Such as `3 tasks from stored answers and 2 from a twin's call`.
+    pub fn describe(&self) -> Option<String> {
+        let parts = [(self.stored, "from stored answers"), (self.twins, "from the call of a twin")];
+        let parts: Vec<_> = parts
+            .iter()
+            .filter(|(tasks, _)| *tasks > 0)
+            .map(|(tasks, how)| format!("{} {how}", count_tasks(*tasks)))
+            .collect();
+        (!parts.is_empty()).then(|| parts.join(" and "))
+    }
+}

@@ -1,0 +1,92 @@
+//! What the command line, the gateway and the dashboard all do with jobs.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `order` | a job's options, as JSON gives them |
+//! | `forecast` | which of its tasks need no call |
+//! | `priced` | its tasks by price |
+//! | [`in_force`] | the settings by which the leader admits it |
+//! | `estimate` | what it would cost, and what its verdict would be |
+//! | `send` | naming it and sending it |
+//! | `submit` | a request over HTTP, which is priced before it is sent |
+//! | [`replay`] | a further round for its tasks that have no data |
+//! | `download` | its results as a stream |
+
+mod download;
+mod estimate;
+mod forecast;
+pub mod in_force;
+mod order;
+mod priced;
+pub mod replay;
+mod send;
+mod submit;
+
+use creditfleet_config::Config;
+use creditfleet_ledger::Ledger;
+use creditfleet_store::Store;
+pub use download::{Download, each_result};
+pub use estimate::{Estimate, Question, Share, fresh_funds};
+pub use forecast::{Askers, Forecast};
+pub use order::Order;
+pub use send::{Sending, Sent, check_job_name, free_name, pass_inbox};
+pub use submit::{Submission, Submitted};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+/// How many requests a process may be working on with [`apart`].
+const MOST_AT_ONCE: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    BadInput(String),
+    #[error("a job named `{0}` exists already; choose another name")]
+    NameTaken(String),
+    /// It is worth trying again later.
+    #[error("{0}")]
+    Unready(&'static str),
+    #[error(transparent)]
+    Store(#[from] creditfleet_store::Error),
+    #[error(transparent)]
+    Ledger(#[from] creditfleet_ledger::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl From<creditfleet_files::Error> for Error {
+    fn from(error: creditfleet_files::Error) -> Self {
+        Self::BadInput(error.to_string())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy)]
+pub struct Fleet<'a> {
+    pub store: &'a Store,
+    pub ledger: &'a Ledger,
+    pub config: &'a Config,
+}
+
+/// Starts a request's work on a thread of its own. There, reading a large file holds up no other request, and the
+/// work is not cut short if its caller leaves.
+pub fn apart<T: Send + 'static>(
+    work: impl AsyncFnOnce() -> T + Send + 'static,
+) -> Result<impl Future<Output = T> + Send> {
+    on_a_thread(|| Handle::current().block_on(work()))
+}
+
+fn on_a_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<impl Future<Output = T> + Send> {
+    static THREADS: Semaphore = Semaphore::const_new(MOST_AT_ONCE);
+    let turn = THREADS
+        .try_acquire()
+        .map_err(|_| Error::Unready("too many jobs are being sent or downloaded at once"))?;
+    let done = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        work()
+    });
+    Ok(async { done.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) })
+}

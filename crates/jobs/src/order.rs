@@ -1,0 +1,100 @@
+//! A job's options, as JSON gives them. They are those of `submit`.
+
+use std::collections::BTreeMap;
+
+use creditfleet_config::{Reading, Target};
+use creditfleet_model::Credits;
+use creditfleet_model::chain::{Asked, Then};
+use creditfleet_model::job::{JobOptions, parse_deadline};
+use creditfleet_model::json::unquote;
+use creditfleet_model::reuse::Reuse;
+use creditfleet_model::task::{Policy, check_name};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::check_job_name;
+
+/// A job, with the options of `creditfleet submit`.
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Order {
+    /// The job's name. Unset, it is made from the time.
+    pub job: Option<String>,
+    /// Each has `payload`, and may have `endpoint`, `id`, `priority`, `tags`, `reuse`, `pages`, `until`, `rank` and `then`.
+    #[schema(value_type = Vec<Object>, required = true)]
+    pub tasks: Vec<Box<RawValue>>,
+    /// Only work out the cost and the verdict.
+    pub dry_run: bool,
+    /// `strict` runs all tasks or none, and `degrade` as many as fit.
+    #[schema(value_type = Option<String>, example = "strict")]
+    policy: Option<Policy>,
+    /// Names a recurring job.
+    pub series: Option<String>,
+    /// What is unsent by then is skipped: a duration such as `6h`, or a time.
+    deadline: Option<String>,
+    /// The most that the job may spend.
+    #[schema(value_type = Option<f64>)]
+    max_credits: Option<Credits>,
+    /// How old an answer may be that is taken in place of a call, such as `6h`.
+    #[schema(value_type = Option<String>)]
+    reuse: Option<Reuse>,
+    /// For the tasks that name none.
+    endpoint: Option<String>,
+    /// The most pages to buy for each task.
+    pages: Option<u32>,
+    /// The item at which the pages stop, such as `/link host {tag.domain}`.
+    until: Option<String>,
+    /// The site whose position is wanted, such as `example.com` or `{tag.domain}`.
+    rank: Option<String>,
+    /// A follow-up for each item of each answer, as a task's `then`.
+    #[schema(value_type = Option<Object>)]
+    then: Option<Box<RawValue>>,
+    /// Values for the tasks that have none, by payload field or `tag.NAME`.
+    #[schema(value_type = Option<Object>)]
+    set: BTreeMap<String, Box<RawValue>>,
+    /// Lists of values, each of which makes a task.
+    #[schema(value_type = Option<Object>)]
+    vary: BTreeMap<String, Vec<Box<RawValue>>>,
+    /// Give a task's other members back with its results, as `kept`, rather than refuse them.
+    keep: bool,
+    /// For a table, where each column goes.
+    #[schema(ignore)]
+    map: BTreeMap<String, String>,
+}
+
+impl Order {
+    pub fn reading(&self) -> Result<Reading, String> {
+        let text = |value: &RawValue| unquote(value.get()).into_owned();
+        let pages = self.pages.map(|pages| pages.to_string());
+        let asked = Asked {
+            then: self.then.as_ref().map(|then| then.get().parse::<Then>()).transpose()?,
+            ..Asked::parse([pages.as_deref(), self.until.as_deref(), self.rank.as_deref(), None])?
+        };
+        let mut reading =
+            Reading { endpoint: self.endpoint.clone(), asked, keep: self.keep, ..Reading::default() };
+        for (column, target) in &self.map {
+            reading.map.push((column.clone(), target.parse::<Target>()?));
+        }
+        for (target, value) in &self.set {
+            reading.set.push((target.parse()?, text(value)));
+        }
+        for (target, values) in &self.vary {
+            reading.vary.push((target.parse()?, values.iter().map(|value| text(value)).collect()));
+        }
+        Ok(reading)
+    }
+
+    /// `now` is by Redis's clock.
+    pub(crate) fn options(&self, now: Timestamp) -> Result<JobOptions, String> {
+        self.job.as_deref().map(check_job_name).transpose()?;
+        self.series.as_deref().map(|series| check_name("series", series)).transpose()?;
+        let deadline = self.deadline.as_deref().map(|text| parse_deadline(text, now)).transpose()?;
+        if let Some(passed) = deadline.filter(|&at| at <= now) {
+            return Err(format!("the deadline {passed:.0} has already passed"));
+        }
+        let (policy, series) = (self.policy.unwrap_or_default(), self.series.clone());
+        Ok(JobOptions { policy, series, deadline, max_credits: self.max_credits, reuse: self.reuse })
+    }
+}

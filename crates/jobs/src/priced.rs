@@ -1,0 +1,68 @@
+//! A file as admission would see it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use creditfleet_config::Config;
+use creditfleet_files::tasks::TaskFile;
+use creditfleet_model::Credits;
+use creditfleet_model::allowance::Client;
+use creditfleet_provider::quote::Quote;
+use creditfleet_rules::money::plan::Lane;
+use creditfleet_store::Store;
+
+use crate::forecast::Need;
+use crate::{Error, Forecast, Result};
+
+#[derive(Default)]
+pub struct Priced {
+    pub lanes: Vec<Lane>,
+    /// Each lane's endpoint, and each task's lane.
+    pub endpoints: Vec<String>,
+    pub order: Vec<u32>,
+    /// What each lane's tasks need.
+    pub needs: Vec<Need>,
+    pub is_bounded: bool,
+    /// What it costs if every chain ends at once, and every call that goes by usage uses nothing.
+    pub least: Credits,
+    /// The most that its later pages and follow-ups can cost, unless `is_boundless`.
+    pub later: Credits,
+    pub is_boundless: bool,
+    pub dues: BTreeMap<Client, Credits>,
+}
+
+impl Priced {
+    pub async fn of(config: &Config, store: &Store, file: &TaskFile, forecast: &Forecast) -> Result<Self> {
+        let learned: HashMap<_, _> =
+            store.learned_prices().await?.into_iter().map(|price| (price.class, price.learned)).collect();
+        let (mut priced, mut known) = (Self::default(), HashMap::new());
+        for (position, task) in file.tasks().enumerate() {
+            let (task, need) = (task?, forecast.need(position));
+            let quote = Quote::of(&config.catalog, &task.endpoint, &task.payload, task.chain.as_ref())
+                .map_err(Error::BadInput)?;
+            let in_force = learned.get(&quote.class).map_or(quote.price, |&learned| learned.max(quote.price));
+            let price = if need == Need::Nothing { Credits::ZERO } else { in_force };
+            let index = *known.entry((task.priority, quote.class, need)).or_insert_with(|| {
+                priced.lanes.push(Lane { priority: task.priority, price, count: 0 });
+                priced.endpoints.push(task.endpoint);
+                priced.needs.push(need);
+                priced.lanes.len() - 1
+            });
+            priced.lanes[index].count += 1;
+            priced.order.push(index as u32);
+            priced.is_bounded |= quote.is_bounded;
+            priced.is_boundless |= quote.later.is_none();
+            priced.least += if quote.units > 0 || need != Need::Call { Credits::ZERO } else { price };
+            priced.later += quote.later.unwrap_or_default();
+            for client in config.budget.by_tag.clients_of(task.tags.as_deref()) {
+                let due = priced.dues.entry(client).or_default();
+                *due = (*due + price + quote.later.unwrap_or(Credits::MAX)).min(Credits::MAX);
+            }
+        }
+        Ok(priced)
+    }
+
+    /// What its tasks' first calls cost, or may cost.
+    pub fn cost(&self) -> Credits {
+        self.lanes.iter().map(|lane| lane.price * lane.count).sum()
+    }
+}

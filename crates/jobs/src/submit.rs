@@ -1,0 +1,124 @@
+//! Sending a job for a request over HTTP. A job that would be refused is not sent, so its name stays free.
+
+use creditfleet_files::tasks::TaskFile;
+use creditfleet_model::Credits;
+use creditfleet_rules::money::admission::Verdict;
+use creditfleet_store::job::Stage;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{Error, Estimate, Fleet, Order, Question, Result, Sending, free_name, fresh_funds};
+
+pub(crate) const NO_LEADER: Error = Error::Unready("no coordinator is running, so nothing was sent");
+
+#[derive(Clone, Copy)]
+pub struct Submission<'a> {
+    pub order: &'a Order,
+    pub file: &'a TaskFile,
+    /// What a job with no name is named after.
+    pub stem: &'a str,
+    /// Is kept beside the job's name, to say who has taken it.
+    pub mark: &'a str,
+    /// Only an admin is told what the job would leave in the account.
+    pub is_an_admins: bool,
+}
+
+/// What has become of a job, or would.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Submitted {
+    pub job: String,
+    /// `admitted`, `degraded` or `refused`; or `waiting` if the coordinator has yet to decide.
+    pub verdict: &'static str,
+    /// The verdict in words, with its figures.
+    pub message: String,
+    pub tasks: u64,
+    /// The least and the most that the tasks can cost, whatever the job's cap. The most may not be known.
+    #[schema(value_type = f64)]
+    pub least_credits: Credits,
+    #[schema(value_type = Option<f64>)]
+    pub most_credits: Option<Credits>,
+    /// Sentences on the cost, the duration and how the tasks were read.
+    pub notes: Vec<String>,
+    /// Whether the job has been started.
+    pub started: bool,
+}
+
+impl Submission<'_> {
+    pub async fn make(&self, fleet: Fleet<'_>) -> Result<Submitted> {
+        let (Self { order, file, .. }, Fleet { store, ledger, config }) = (*self, fleet);
+        let state = store.state().await?;
+        let options = &order.options(state.time()).map_err(Error::BadInput)?;
+        let name = order.job.as_deref().unwrap_or(self.stem);
+        if order.job.is_some()
+            && (store.job(name).await?.state != Stage::Unknown || !ledger.summary(name).await?.is_empty())
+        {
+            return Err(Error::NameTaken(name.into()));
+        } else if !state.has_leader() {
+            return Err(NO_LEADER);
+        }
+        let mut question =
+            Question { name, file, options, funds: state.funds(), pace: state.pace(), supersedes: None };
+        let mut estimate = question.answer(config, store, Some(ledger)).await?;
+        if estimate.ruling.decision.verdict != Verdict::Admitted && !state.balance_is_fresh() {
+            (question.funds, _) = fresh_funds(store).await?;
+            estimate = question.answer(config, store, Some(ledger)).await?;
+        }
+        if estimate.ruling.is_malformed {
+            return Err(Error::BadInput(without_flags(&estimate.ruling.decision.text)));
+        }
+        let foreseen = self.foreseen(name, estimate);
+        if order.dry_run || foreseen.verdict == "refused" {
+            return Ok(foreseen);
+        }
+
+        let name = match &order.job {
+            Some(name) if store.claim_job(name, self.mark).await?.is_some() => {
+                return Err(Error::NameTaken(name.clone()));
+            }
+            Some(name) => name.clone(),
+            None => free_name(store, self.stem, self.mark).await?,
+        };
+        let job =
+            Sending { name: &name, file, options, mark: self.mark, replays: None }.see_decided(store).await?;
+        let (verdict, message) = match (job.state, job.verdict.as_str()) {
+            (Stage::Refused, _) => ("refused", job.verdict_text),
+            (_, "admitted") => ("admitted", job.verdict_text),
+            (_, "degraded") => ("degraded", job.verdict_text),
+            _ => ("waiting", format!("Job {name} has been sent, and waits for its verdict.")),
+        };
+        if job.state == Stage::Refused {
+            store.cancel(&name).await?;
+        }
+        let message = without_flags(&message);
+        Ok(Submitted { job: name, verdict, message, started: job.state != Stage::Refused, ..foreseen })
+    }
+
+    fn foreseen(&self, name: &str, estimate: Estimate) -> Submitted {
+        let Estimate { ruling, least, most, cost, reuse, prospects, runway, .. } = estimate;
+        let notes =
+            [cost].into_iter().chain(reuse).chain(prospects).chain(runway.filter(|_| self.is_an_admins));
+        Submitted {
+            job: name.into(),
+            verdict: match ruling.decision.verdict {
+                Verdict::Admitted => "admitted",
+                Verdict::Degraded => "degraded",
+                Verdict::Refused => "refused",
+            },
+            message: without_flags(&if self.order.dry_run {
+                ruling.foretold()
+            } else {
+                ruling.decision.text
+            }),
+            tasks: self.file.len(),
+            least_credits: least,
+            most_credits: most,
+            notes: notes.map(|note| without_flags(&note)).chain(self.file.notes()).collect(),
+            started: false,
+        }
+    }
+}
+
+/// Advice names the flags of `submit`, which here are options.
+fn without_flags(text: &str) -> String {
+    text.replace("--max-credits", "max_credits").replace("--policy degrade", "the policy `degrade`")
+}

@@ -1,0 +1,242 @@
+//! Stored answers: the latest success of each request, for as long as its body is kept.
+//!
+//! Keeping the index costs a write at a random place for every call. So a busy fleet that looks nothing up leaves it
+//! behind, and whoever needs it brings it up to date first.
+
+use std::collections::{BTreeMap, HashMap};
+
+use bytes::Bytes;
+use creditfleet_model::Credits;
+use creditfleet_model::base_url::Source;
+use creditfleet_model::result::TaskResult;
+use creditfleet_model::reuse::Fingerprint;
+use jiff::Timestamp;
+
+use crate::sql::{Row, Session, Table, Value, fitting, values};
+use crate::{Error, Ledger};
+
+/// Appends wait for a write, so one takes only this many rows.
+const ROWS_A_WRITE: u64 = 5000;
+const BYTES_A_READ: u64 = 4 << 20;
+
+const ANSWERS: Table = Table {
+    name: "answers",
+    columns: "request, request_rest, seq, fetched_at_ms",
+    on_conflict: "ON CONFLICT (request) DO UPDATE SET
+        request_rest = excluded.request_rest, seq = excluded.seq, fetched_at_ms = excluded.fetched_at_ms",
+};
+
+const ADVANCE: &str = "UPDATE ledger SET indexed_seq = $2 WHERE indexed_seq = $1 RETURNING indexed_seq";
+
+/// Where the answer to a request is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub seq: i64,
+    pub fetched_at: Timestamp,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredAnswer {
+    /// The id of the task that paid for it.
+    pub paid_by: String,
+    pub fetched_at: Timestamp,
+    pub charge: Option<Credits>,
+    pub http_status: u16,
+    pub request_id: Option<String>,
+    pub content_type: Option<String>,
+    pub body: Bytes,
+}
+
+/// Which answers to forget. All its conditions must hold.
+#[derive(Clone, Debug, Default)]
+pub struct Forgetting {
+    pub endpoint: Option<String>,
+    /// The job that paid for them.
+    pub job: Option<String>,
+    pub since: Option<Timestamp>,
+    pub before: Option<Timestamp>,
+}
+
+/// The key of a request's row, and the rest of its fingerprint.
+fn key_of(request: Fingerprint, source: Source) -> (i64, i64) {
+    let (first, rest) = request.halves();
+    (first ^ source.0, rest)
+}
+
+/// Rows by their key, in whose order they are quickest to write. A later answer replaces an earlier one.
+#[derive(Default)]
+struct Rows(BTreeMap<i64, [Value; 4]>);
+
+impl Rows {
+    fn add(&mut self, request: Fingerprint, source: Source, seq: i64, fetched_at: Timestamp) {
+        let (key, rest) = key_of(request, source);
+        self.0.insert(key, values![key, rest, seq, fetched_at]);
+    }
+
+    /// Writes them if the index stands at `from`, and moves it on to `to`.
+    async fn write(self, session: &Session, from: i64, to: i64) -> Result<(), Error> {
+        match session.query(ADVANCE, values![from, to]).await?.is_empty() {
+            true => Ok(()),
+            false => session.insert(&ANSWERS, self.0.into_values().flatten().collect()).await,
+        }
+    }
+}
+
+/// Indexes the results of an append that has the numbers `seqs`, unless the index is behind.
+pub async fn index(
+    session: &Session,
+    seqs: std::ops::Range<i64>,
+    results: &[TaskResult],
+) -> Result<(), Error> {
+    let mut rows = Rows::default();
+    for (seq, result) in seqs.clone().zip(results) {
+        if let Some((request, source)) = result.answer() {
+            rows.add(request, source, seq, result.finished_at);
+        }
+    }
+    rows.write(session, seqs.start - 1, seqs.end - 1).await
+}
+
+fn list(numbers: impl Iterator<Item = i64>) -> String {
+    serde_json::Value::from_iter(numbers).to_string()
+}
+
+impl Ledger {
+    /// Takes some more results into the index. Returns whether it was up to date already.
+    pub async fn index_some(&self) -> Result<bool, Error> {
+        let places = self.pool.read("SELECT indexed_seq, last_seq FROM ledger", [], |mut row| {
+            Ok((row.get("indexed_seq")?, row.get("last_seq")?))
+        });
+        let Some((from, last)): Option<(i64, i64)> = places.await?.pop().filter(|(from, last)| from < last)
+        else {
+            return Ok(true);
+        };
+        let of_calls = "FROM results WHERE seq > $1 AND seq <= $2 AND source IS NOT NULL ORDER BY seq";
+        let mut to = last.min(from + ROWS_A_WRITE as i64);
+        let sizes = format!("SELECT seq, octet_length(payload) AS bytes {of_calls}");
+        let sizes: Vec<(i64, u64)> = self
+            .pool
+            .read(&sizes, values![from, to], |mut row| Ok((row.get("seq")?, row.get("bytes")?)))
+            .await?;
+        if let Some((left_out, _)) = sizes.get(fitting(sizes.iter().map(|&(_, size)| size), BYTES_A_READ)) {
+            to = left_out - 1;
+        }
+
+        let mut rows = Rows::default();
+        let add = |mut row: Row| {
+            let request = Fingerprint::of(&row.get::<String>("endpoint")?, &row.get::<String>("payload")?);
+            rows.add(request, Source(row.get("source")?), row.get("seq")?, row.get("finished_at_ms")?);
+            Ok(())
+        };
+        self.pool
+            .read(
+                &format!("SELECT endpoint, payload, source, seq, finished_at_ms {of_calls}"),
+                values![from, to],
+                add,
+            )
+            .await?;
+        let transaction = self.pool.begin().await?;
+        rows.write(&transaction.session, from, to).await?;
+        transaction.commit().await?;
+        Ok(false)
+    }
+
+    /// Takes every result that is stored by now into the index.
+    pub async fn index_all(&self) -> Result<(), Error> {
+        let behind = "SELECT last_seq FROM ledger WHERE indexed_seq < last_seq";
+        let Some(last) = self.pool.read(behind, [], Row::only::<i64>).await?.pop() else { return Ok(()) };
+        // A busy fleet goes on adding results, so the index may never be quite up to date.
+        let reached = "SELECT 1 FROM ledger WHERE indexed_seq >= $1";
+        while !self.index_some().await? && self.pool.read(reached, values![last], Ok).await?.is_empty() {}
+        Ok(())
+    }
+
+    /// For each request, the latest answer in the index that came from `source` and still has its body.
+    pub async fn find_answers(
+        &self,
+        requests: &[Fingerprint],
+        source: Source,
+    ) -> Result<Vec<Option<Found>>, Error> {
+        let keys = || requests.iter().map(|&request| key_of(request, source));
+        let sql = format!(
+            "SELECT request, request_rest, answers.seq AS seq, fetched_at_ms, octet_length(body) AS bytes
+            FROM answers JOIN bodies ON bodies.seq = answers.seq WHERE request {}",
+            self.pool.dialect().is_in_list
+        );
+        let read = |mut row: Row| {
+            Ok((
+                (row.get("request")?, row.get("request_rest")?),
+                Found {
+                    seq: row.get("seq")?,
+                    fetched_at: row.get("fetched_at_ms")?,
+                    bytes: row.get("bytes")?,
+                },
+            ))
+        };
+        let found = self.pool.read(&sql, values![list(keys().map(|(key, _)| key))], read).await?;
+        let found: HashMap<(i64, i64), Found> = found.into_iter().collect();
+        Ok(keys().map(|key| found.get(&key).copied()).collect())
+    }
+
+    /// The answers at these places, by their `seq`.
+    pub async fn read_answers(&self, found: &[Found]) -> Result<HashMap<i64, StoredAnswer>, Error> {
+        let sql = format!(
+            "SELECT results.seq AS seq, id, results.finished_at_ms AS finished_at_ms, charged_micros, http_status,
+                request_id, body, content_type
+            FROM results JOIN bodies ON bodies.seq = results.seq LEFT JOIN result_details ON result_seq = results.seq
+            WHERE results.seq {}",
+            self.pool.dialect().is_in_list
+        );
+        let read = |mut row: Row| {
+            let answer = StoredAnswer {
+                paid_by: row.get("id")?,
+                fetched_at: row.get("finished_at_ms")?,
+                charge: row.get("charged_micros")?,
+                http_status: row.get("http_status")?,
+                request_id: row.get("request_id")?,
+                content_type: row.get("content_type")?,
+                body: row.get("body")?,
+            };
+            Ok((row.get("seq")?, answer))
+        };
+        Ok(self
+            .pool
+            .read(&sql, values![list(found.iter().map(|found| found.seq))], read)
+            .await?
+            .into_iter()
+            .collect())
+    }
+
+    /// Stops answers from being reused, and says how many. Their results and bodies stay.
+    pub async fn forget_answers(&self, which: &Forgetting) -> Result<u64, Error> {
+        self.index_all().await?;
+        let job = match &which.job {
+            Some(label) => Some(self.find_job(label).await?),
+            None => None,
+        };
+        let sql = format!(
+            "DELETE FROM answers WHERE request IN (
+                SELECT request FROM answers JOIN results ON results.seq = answers.seq
+                WHERE request >= $1 AND answers.fetched_at_ms >= $2 AND answers.fetched_at_ms < $3
+                    AND ($4 = '' OR endpoint = $4) AND ($6 < 0 OR job = $5 AND job_id = $6)
+                ORDER BY request LIMIT {ROWS_A_WRITE})
+            RETURNING request"
+        );
+        let (mut from, mut forgotten) = (i64::MIN, 0);
+        loop {
+            let (since, before) =
+                (which.since.unwrap_or(Timestamp::UNIX_EPOCH), which.before.unwrap_or(Timestamp::MAX));
+            let (name, id) =
+                job.as_ref().map_or((String::new(), -1), |job| (job.name.clone(), job.id as i64));
+            let transaction = self.pool.begin().await?;
+            let parameters =
+                values![from, since, before, which.endpoint.clone().unwrap_or_default(), name, id];
+            let gone = transaction.session.query(&sql, parameters).await?;
+            transaction.commit().await?;
+            let gone: Vec<i64> = gone.into_iter().map(Row::only).collect::<Result<_, _>>()?;
+            let Some(&last) = gone.iter().max() else { return Ok(forgotten) };
+            (from, forgotten) = (last, forgotten + gone.len() as u64);
+        }
+    }
+}

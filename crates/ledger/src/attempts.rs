@@ -1,0 +1,173 @@
+//! Writing `request_log` and its totals.
+
+use std::collections::BTreeMap;
+
+use creditfleet_model::Credits;
+use creditfleet_model::record::Attempt;
+use jiff::civil::Date;
+
+use crate::jobs::JobKey;
+use crate::sql::{Session, Table, Value, key, values};
+use crate::{Error, tags};
+
+/// The outcome of an attempt that got its answer.
+pub const SUCCESS: &str = "success";
+
+const REQUEST_LOG: Table = Table {
+    name: "request_log",
+    columns: "seq, call_id, task_id, job, endpoint, attempt, outcome, http_status, charged_micros,
+        price_micros, request_id, tags, sent_at_ms, day, latency_ms, late, job_id",
+    on_conflict: "",
+};
+
+macro_rules! totals_table {
+    ($name:literal, $key:literal) => {
+        Table {
+            name: concat!($name, " AS kept"),
+            columns: concat!(
+                $key,
+                ", calls, confirmed_micros, unknown_calls, unknown_micros, below_price, full_price"
+            ),
+            on_conflict: concat!(
+                "ON CONFLICT (",
+                $key,
+                ") DO UPDATE SET calls = kept.calls + excluded.calls,
+                confirmed_micros = kept.confirmed_micros + excluded.confirmed_micros,
+                unknown_calls = kept.unknown_calls + excluded.unknown_calls,
+                unknown_micros = kept.unknown_micros + excluded.unknown_micros,
+                below_price = kept.below_price + excluded.below_price,
+                full_price = kept.full_price + excluded.full_price"
+            ),
+        }
+    };
+}
+
+const BY_DAY: Table = totals_table!("spending_by_day", "day, endpoint");
+const BY_JOB: Table = totals_table!("spending_by_job", "job, job_id, day, endpoint");
+
+/// `CROSS JOIN` and `+` leave the planner one way in: from the new rows, through the partial index.
+const DROP_ANSWERED: &str = "DELETE FROM request_log WHERE seq IN (
+        SELECT lost.seq FROM request_log AS reply CROSS JOIN request_log AS lost
+        WHERE reply.seq >= $1 AND reply.late = 1
+            AND lost.outcome = 'lost' AND lost.call_id = reply.call_id AND +lost.seq < reply.seq)
+    RETURNING job, job_id, day, endpoint, charged_micros, price_micros";
+
+/// What some attempts add to a row of totals.
+#[derive(Clone, Copy, Default)]
+struct Spending {
+    calls: i64,
+    confirmed: Credits,
+    unknown_calls: i64,
+    unknown: Credits,
+    /// Successes whose reported charge was under their price.
+    below_price: i64,
+    /// The other successes with a reported charge.
+    full_price: i64,
+}
+
+impl Spending {
+    /// Counts an attempt in, or with a `sign` of -1 out again.
+    fn count(&mut self, sign: i64, charged: Option<Credits>, price: Credits, success: bool) {
+        let signed = |amount: Credits| Credits::from_micros(amount.micros().saturating_mul(sign));
+        self.calls += sign;
+        match charged {
+            Some(charged) => {
+                self.confirmed += signed(charged);
+                self.below_price += sign * i64::from(success && charged < price);
+                self.full_price += sign * i64::from(success && charged >= price);
+            }
+            None => {
+                self.unknown_calls += sign;
+                self.unknown += signed(price);
+            }
+        }
+    }
+
+    fn cells(self) -> [Value; 6] {
+        values![
+            self.calls,
+            self.confirmed,
+            self.unknown_calls,
+            self.unknown,
+            self.below_price,
+            self.full_price
+        ]
+    }
+}
+
+#[derive(Default)]
+struct Totals {
+    by_day: BTreeMap<(Date, String), Spending>,
+    by_job: BTreeMap<(JobKey, Date, String), Spending>,
+}
+
+impl Totals {
+    fn rows(&mut self, job: JobKey, day: Date, endpoint: &str) -> [&mut Spending; 2] {
+        [
+            self.by_day.entry((day, key(endpoint))).or_default(),
+            self.by_job.entry((job, day, key(endpoint))).or_default(),
+        ]
+    }
+
+    async fn store(self, session: &Session) -> Result<(), Error> {
+        let (mut by_day, mut by_job) = (Vec::new(), Vec::new());
+        for ((day, endpoint), spending) in self.by_day {
+            by_day.extend(values![day, endpoint].into_iter().chain(spending.cells()));
+        }
+        for ((job, day, endpoint), spending) in self.by_job {
+            by_job.extend(values![job.name, job.id, day, endpoint].into_iter().chain(spending.cells()));
+        }
+        session.insert(&BY_DAY, by_day).await?;
+        session.insert(&BY_JOB, by_job).await
+    }
+}
+
+pub async fn store(session: &Session, first_seq: i64, attempts: Vec<Attempt>) -> Result<(), Error> {
+    fn group(attempt: &Attempt) -> (&str, u64, Date, &str) {
+        (&attempt.job, attempt.job_id, attempt.day, &attempt.endpoint)
+    }
+    let mut totals = Totals::default();
+    for run in attempts.chunk_by(|a, b| group(a) == group(b)) {
+        let (job, job_id, day, endpoint) = group(&run[0]);
+        for row in totals.rows(JobKey::new(job, job_id), day, endpoint) {
+            for attempt in run {
+                row.count(1, attempt.charged, attempt.price, attempt.outcome == SUCCESS);
+            }
+        }
+    }
+    let any_late = attempts.iter().any(|attempt| attempt.late);
+    let cells = (first_seq..).zip(attempts).flat_map(|(seq, attempt)| cells(seq, attempt)).collect();
+    session.insert(&REQUEST_LOG, cells).await?;
+
+    if any_late {
+        for mut lost in session.query(DROP_ANSWERED, values![first_seq]).await? {
+            let job = JobKey { name: lost.get("job")?, id: lost.get("job_id")? };
+            let rows = totals.rows(job, lost.get("day")?, &lost.get::<String>("endpoint")?);
+            let (charged, price) = (lost.get("charged_micros")?, lost.get("price_micros")?);
+            rows.into_iter().for_each(|row| row.count(-1, charged, price, false));
+        }
+    }
+    totals.store(session).await
+}
+
+fn cells(seq: i64, attempt: Attempt) -> [Value; 17] {
+    values![
+        seq,
+        key(attempt.call),
+        attempt.task_id,
+        key(attempt.job),
+        attempt.endpoint,
+        attempt.attempt,
+        attempt.outcome,
+        attempt.http_status,
+        attempt.charged,
+        attempt.price,
+        attempt.request_id,
+        tags::queryable(attempt.tags.as_deref()),
+        attempt.sent_at,
+        attempt.day,
+        attempt.latency_ms,
+        attempt.late,
+        attempt.job_id,
+    ]
+}

@@ -1,0 +1,34 @@
+//! What clients have spent, as allowances count it.
+
+use std::collections::BTreeMap;
+
+use creditfleet_model::allowance::{Allowances, Client, Standing, fold};
+use jiff::civil::Date;
+
+use crate::{By, Error, Ledger};
+
+impl Ledger {
+    /// The clients that have spent in the month of `today`, with unknown charges at their price and nothing reserved.
+    pub async fn client_standings(
+        &self,
+        allowances: &Allowances,
+        today: Date,
+    ) -> Result<BTreeMap<Client, Standing>, Error> {
+        let mut all = BTreeMap::new();
+        for tag in allowances.0.keys() {
+            for (from, is_today) in [(today.first_of_month(), false), (today, true)] {
+                let rows = self.spending(&By::Tag(tag.clone()), Some(from), Some(today)).await?;
+                for row in rows.into_iter().filter(|row| !row.key.trim().is_empty()) {
+                    let standing =
+                        all.entry(Client { tag: tag.clone(), value: fold(&row.key) }).or_insert_with_key(
+                            |client| Standing { allowance: allowances.of(client), ..Standing::default() },
+                        );
+                    let spent =
+                        if is_today { &mut standing.spent_today } else { &mut standing.spent_this_month };
+                    *spent += row.confirmed + row.unknown;
+                }
+            }
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,99 @@
+//! How a job's tasks ended. These read the totals, so they cost the same for a job of any size.
+
+use creditfleet_model::Credits;
+use creditfleet_model::result::Status;
+
+use crate::jobs::LABEL;
+use crate::sql::Row;
+use crate::{Error, JobKey, Ledger};
+
+/// Why some tasks did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reason {
+    pub status: Status,
+    pub reason: String,
+    pub count: u64,
+    /// One recent example.
+    pub detail: String,
+}
+
+/// A job's current results at one endpoint, and what all its attempts there cost.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EndpointSummary {
+    pub endpoint: String,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub skipped: u64,
+    pub rejected: u64,
+    pub cancelled: u64,
+    pub confirmed: Credits,
+    pub unknown: Credits,
+}
+
+impl Ledger {
+    /// Every job that has results, from the earliest.
+    pub async fn jobs_with_results(&self) -> Result<Vec<JobKey>, Error> {
+        let sql = "SELECT DISTINCT job, job_id FROM result_counts ORDER BY job_id, job";
+        self.pool.read(sql, [], |mut row| Ok(JobKey { name: row.take()?, id: row.take()? })).await
+    }
+
+    /// How many tasks have failed and have no later result.
+    pub async fn dead_count(&self) -> Result<u64, Error> {
+        let sql = "SELECT CAST(COALESCE(SUM(tasks), 0) AS BIGINT) FROM result_counts
+            WHERE status = 'failed' AND tasks > 0";
+        Ok(self.pool.read(sql, [], Row::only).await?.pop().unwrap_or(0))
+    }
+
+    pub async fn jobs_with_dead(&self) -> Result<Vec<String>, Error> {
+        let sql = format!(
+            "SELECT DISTINCT {LABEL} FROM result_counts WHERE status = 'failed' AND tasks > 0 ORDER BY 1"
+        );
+        self.pool.read(&sql, [], Row::only).await
+    }
+
+    /// The reasons of a job's current results, the most common first.
+    pub async fn reasons(&self, job: &str) -> Result<Vec<Reason>, Error> {
+        let sql = "SELECT status, reason, CAST(SUM(tasks) AS BIGINT), COALESCE(MIN(detail), '')
+            FROM result_counts WHERE job = $1 AND job_id = $2 AND status <> 'succeeded' AND tasks > 0
+            GROUP BY status, reason ORDER BY 3 DESC, 1, 2";
+        let read = |mut row: Row| {
+            Ok(Reason { status: row.take()?, reason: row.take()?, count: row.take()?, detail: row.take()? })
+        };
+        self.pool.read(sql, self.find_job(job).await?.cells(), read).await
+    }
+
+    /// A job by endpoint, in the order of their names.
+    pub async fn summary(&self, job: &str) -> Result<Vec<EndpointSummary>, Error> {
+        let count = |status: Status| {
+            format!("CAST(SUM(CASE status WHEN '{}' THEN tasks ELSE 0 END) AS BIGINT)", status.as_str())
+        };
+        let sql = format!(
+            "SELECT endpoint, {}, CAST(SUM(confirmed) AS BIGINT), CAST(SUM(unreported) AS BIGINT) FROM (
+                SELECT endpoint, status, tasks, 0 AS confirmed, 0 AS unreported
+                FROM result_counts WHERE job = $1 AND job_id = $2 AND tasks > 0
+                UNION ALL SELECT endpoint, '', 0, confirmed_micros, unknown_micros
+                FROM spending_by_job WHERE job = $1 AND job_id = $2 AND calls > 0
+            ) AS parts GROUP BY endpoint ORDER BY endpoint",
+            Status::ALL.map(count).join(", ")
+        );
+        let read = |mut row: Row| {
+            Ok(EndpointSummary {
+                endpoint: row.take()?,
+                succeeded: row.take()?,
+                failed: row.take()?,
+                skipped: row.take()?,
+                rejected: row.take()?,
+                cancelled: row.take()?,
+                confirmed: row.take()?,
+                unknown: row.take()?,
+            })
+        };
+        self.pool.read(&sql, self.find_job(job).await?.cells(), read).await
+    }
+
+    /// The highest round of replay among a job's results, or 0.
+    pub async fn last_replay(&self, job: &str) -> Result<u32, Error> {
+        let sql = "SELECT COALESCE(MAX(last_replay), 0) FROM result_counts WHERE job = $1 AND job_id = $2";
+        Ok(self.pool.read(sql, self.find_job(job).await?.cells(), Row::only).await?.pop().unwrap_or(0))
+    }
+}

@@ -1,0 +1,118 @@
+//! Reconciliation windows and events.
+
+use creditfleet_model::Credits;
+use creditfleet_model::record::{Attempt, Event, Figures, Window};
+
+use crate::sql::{Row, Session, Table, values};
+use crate::{Error, Ledger};
+
+const WINDOWS: Table = Table {
+    name: "windows",
+    columns: "seq, closed_at_ms, balance_micros, confirmed_micros, unknown_micros, reconciled_micros,
+        assumed_micros, unexplained_micros, note, logged_unknown_micros",
+    on_conflict: "",
+};
+
+const EVENTS: Table = Table { name: "events", columns: "seq, at_ms, kind, job, text", on_conflict: "" };
+
+/// Pairs each window with the unknown charges of its batch that came after it. A batch does not keep
+/// the order between the two, so this goes by the clock.
+pub fn place(windows: Vec<Window>, attempts: &[Attempt]) -> Vec<(Window, Credits)> {
+    let place = |window: Window| {
+        let later = attempts.iter().filter(|attempt| {
+            let ended_ms = attempt.sent_at.as_millisecond() + i64::from(attempt.latency_ms);
+            attempt.charged.is_none() && ended_ms > window.closed_at.as_millisecond()
+        });
+        let unknown = later.map(|attempt| attempt.price).sum();
+        (window, unknown)
+    };
+    windows.into_iter().map(place).collect()
+}
+
+/// Runs after the batch's attempts are stored. Each window notes the sum of the unknown charges logged
+/// before it, from which [`Ledger::figures`] tells how many came since.
+pub async fn store(
+    session: &Session,
+    first_seq: i64,
+    windows: Vec<(Window, Credits)>,
+    events: Vec<Event>,
+) -> Result<(), Error> {
+    if !windows.is_empty() {
+        let sql = "SELECT CAST(COALESCE(SUM(unknown_micros), 0) AS BIGINT) FROM spending_by_day";
+        let logged = session.query(sql, []).await?.pop().map_or(Ok(Credits::ZERO), Row::only)?;
+        let rows = (first_seq..).zip(windows).flat_map(|(seq, (window, later))| {
+            let Window { closed_at, balance, totals, note } = window;
+            let Figures { confirmed, unknown, reconciled, assumed, unexplained } = totals;
+            let before = logged - later;
+            values![
+                seq,
+                closed_at,
+                balance,
+                confirmed,
+                unknown,
+                reconciled,
+                assumed,
+                unexplained,
+                note,
+                before
+            ]
+        });
+        session.insert(&WINDOWS, rows.collect()).await?;
+    }
+    let rows = (first_seq..).zip(events);
+    let rows = rows.flat_map(|(seq, Event { at, kind, job, text })| values![seq, at, kind, job, text]);
+    session.insert(&EVENTS, rows.collect()).await
+}
+
+impl Ledger {
+    /// The newest windows, newest first.
+    pub async fn windows(&self, limit: usize) -> Result<Vec<Window>, Error> {
+        let sql = "SELECT closed_at_ms, balance_micros, confirmed_micros, unknown_micros, reconciled_micros,
+            assumed_micros, unexplained_micros, note FROM windows ORDER BY seq DESC LIMIT $1";
+        let read = |mut row: Row| {
+            let (closed_at, balance) = (row.get("closed_at_ms")?, row.get("balance_micros")?);
+            Ok(Window { closed_at, balance, totals: read_figures(&mut row)?, note: row.get("note")? })
+        };
+        self.pool.read(sql, values![limit as u64], read).await
+    }
+
+    /// The newest events, newest first.
+    pub async fn events(&self, limit: usize) -> Result<Vec<Event>, Error> {
+        let sql = "SELECT at_ms, kind, job, text FROM events ORDER BY seq DESC LIMIT $1";
+        let read = |mut row: Row| {
+            Ok(Event {
+                at: row.get("at_ms")?,
+                kind: row.get("kind")?,
+                job: row.get("job")?,
+                text: row.get("text")?,
+            })
+        };
+        self.pool.read(sql, values![limit as u64], read).await
+    }
+
+    /// The books as SQL knows them, to restore a wiped Redis: the last window, and what was logged since.
+    pub async fn figures(&self) -> Result<Figures, Error> {
+        let sql = "SELECT logged.confirmed AS confirmed_micros,
+                logged.unreported + COALESCE(unknown_micros - logged_unknown_micros, 0) AS unknown_micros,
+                COALESCE(reconciled_micros, 0) AS reconciled_micros, COALESCE(assumed_micros, 0) AS assumed_micros,
+                COALESCE(unexplained_micros, 0) AS unexplained_micros
+            FROM (SELECT CAST(COALESCE(SUM(confirmed_micros), 0) AS BIGINT) AS confirmed,
+                    CAST(COALESCE(SUM(unknown_micros), 0) AS BIGINT) AS unreported
+                FROM spending_by_day) AS logged
+            LEFT JOIN windows ON seq = (SELECT MAX(seq) FROM windows)";
+        let figures =
+            self.pool.read(sql, [], |mut row| read_figures(&mut row)).await?.pop().unwrap_or_default();
+        // A late reply may have taken back an unknown charge that a window had already closed.
+        Ok(Figures { unknown: figures.unknown.max(Credits::ZERO), ..figures })
+    }
+}
+
+fn read_figures(row: &mut Row) -> Result<Figures, Error> {
+    Ok(Figures {
+        confirmed: row.get("confirmed_micros")?,
+        unknown: row.get("unknown_micros")?,
+        reconciled: row.get("reconciled_micros")?,
+        assumed: row.get("assumed_micros")?,
+        unexplained: row.get("unexplained_micros")?,
+    })
+}

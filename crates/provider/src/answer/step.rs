@@ -1,0 +1,184 @@
+//! What an answer leads to: the next page or the reason for none, and the children.
+
+use creditfleet_model::chain::{Chain, Then};
+use creditfleet_model::json::Pointer;
+use creditfleet_model::suggest::excerpt;
+use creditfleet_model::task::MAX_PAYLOAD_BYTES;
+use creditfleet_model::{Credits, json};
+
+use super::page::{Page, Search, hash};
+use crate::catalog::hits::Hits;
+use crate::catalog::paging::Turn;
+use crate::quote::Guide;
+
+/// How much of the first task's id begins those of the tasks that it leads to.
+const STEM_BYTES: usize = 200;
+
+/// Why a page is its chain's last. The scripts add `budget`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stopped {
+    /// The item's position through all pages, from 1, and what it has at the pointer.
+    Found {
+        at: u64,
+        value: String,
+    },
+    End,
+    Pages,
+}
+
+impl Stopped {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Found { .. } => "found",
+            Self::End => "end",
+            Self::Pages => "pages",
+        }
+    }
+}
+
+/// A task that an answer leads to. It has its parent's job, priority, tags and reuse.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sequel {
+    pub id: String,
+    pub endpoint: String,
+    pub payload: String,
+    pub chain: Chain,
+    /// The most that it and its own sequels can cost, if that is known.
+    pub most: Option<Credits>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Step {
+    pub stopped: Option<Stopped>,
+    /// On the last page of a search: how many hits could not be told, above the one that was found or in all.
+    pub unread: Option<u64>,
+    pub doubt: Option<Doubt>,
+    pub sequels: Vec<Sequel>,
+}
+
+/// Why a page does not show that what is sought is missing from it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The step holds only if the page has been seen empty before.
+    Empty,
+    Unreadable(String),
+}
+
+/// One task of a chain.
+#[derive(Clone, Copy, Debug)]
+pub struct Link<'a> {
+    pub id: &'a str,
+    pub endpoint: &'a str,
+    pub payload: &'a str,
+    pub chain: &'a Chain,
+    pub guide: &'a Guide,
+}
+
+impl Link<'_> {
+    /// The same answer always gives the same step, ids included. `is_whole` unless the profile knows it to be flawed.
+    pub fn step(&self, body: &str, is_whole: bool) -> Step {
+        let (mut step, chain) = (Step::default(), self.chain);
+        if chain.pages > 0 {
+            let page = match self.page(body, is_whole) {
+                Ok(page) => page,
+                Err(why) => {
+                    let why = format!("Page {} cannot be read: {why}.", chain.page);
+                    return Step { doubt: Some(Doubt::Unreadable(why)), ..step };
+                }
+            };
+            let seeks = chain.until.is_some();
+            // Such a page has been looked at, and followed up, already.
+            if page.hash == chain.last_items {
+                return Step { stopped: Some(Stopped::End), unread: seeks.then_some(chain.unread), ..step };
+            }
+            step.doubt = (seeks && page.count == 0).then_some(Doubt::Empty);
+            match self.next_page(body, &page) {
+                Ok(page) => step.sequels.push(page),
+                Err(stopped) => {
+                    (step.stopped, step.unread) =
+                        (Some(stopped), seeks.then_some(chain.unread + page.unread));
+                }
+            }
+        }
+        if let (Some(then), Some(each)) = (&chain.then, &self.guide.each) {
+            step.sequels.extend(self.children(then, each, body));
+        }
+        step
+    }
+
+    fn page(&self, body: &str, is_whole: bool) -> Result<Page, String> {
+        let (paging, hits) = (self.guide.paging.as_ref(), self.guide.hits.as_ref());
+        match &self.chain.until {
+            Some(until) => {
+                Search { until, hits: hits.unwrap_or(&Hits::default()), paging }.read(body, is_whole)
+            }
+            None => Ok(Page::of_items(&paging.map(|paging| paging.items.items(body)).unwrap_or_default())),
+        }
+    }
+
+    fn next_page(&self, body: &str, page: &Page) -> Result<Sequel, Stopped> {
+        let chain = self.chain;
+        if let Some((at, value)) = page.found.clone() {
+            return Err(Stopped::Found { at: chain.items_before + at, value });
+        } else if page.count == 0 {
+            return Err(Stopped::End);
+        }
+        let paging = self.guide.paging.as_ref().filter(|paging| !matches!(paging.turn, Turn::Depth(_)));
+        let paging = paging.ok_or(Stopped::Pages)?;
+        let value = paging.next_value(self.payload, body, page.count).ok_or(Stopped::End)?;
+        let mut cursors = chain.cursors.clone();
+        if let Turn::Cursor(_) = paging.turn {
+            cursors.extend(json::member(self.payload, &paging.field).map(|own| hash(&[&json::unquote(own)])));
+            if cursors.contains(&hash(&[&json::unquote(&value)])) {
+                return Err(Stopped::End);
+            }
+        }
+        if chain.page >= chain.pages {
+            return Err(Stopped::Pages);
+        }
+        let next = Chain {
+            page: chain.page + 1,
+            parent: chain.parent.clone().or_else(|| Some(self.id.into())),
+            items_before: chain.items_before + page.count,
+            unread: chain.unread + page.unread,
+            last_items: page.hash,
+            cursors,
+            ..chain.clone()
+        };
+        let payload = Ok(json::with_member(self.payload, &paging.field, Some(&value)));
+        Ok(self.sequel(&format!("p{}", next.page), self.endpoint, payload, next, self.guide.next_page_most))
+    }
+
+    fn children(&self, then: &Then, each: &Pointer, body: &str) -> Vec<Sequel> {
+        let chain =
+            Chain { parent: Some(self.id.into()), then: then.then.as_deref().cloned(), ..Chain::default() };
+        let child = |(item, number): (&str, u32)| {
+            let payload = then.payload_for(item).map_err(|cause| (then.payload.clone(), cause));
+            self.sequel(&format!("c{number}"), &then.endpoint, payload, chain.clone(), self.guide.child_most)
+        };
+        each.items(body).into_iter().zip(1..=then.limit).map(child).collect()
+    }
+
+    /// `payload` is what is sent, or else what stands for that and why it cannot be.
+    fn sequel(
+        &self,
+        mark: &str,
+        endpoint: &str,
+        payload: Result<String, (String, String)>,
+        chain: Chain,
+        most: Option<Credits>,
+    ) -> Sequel {
+        let (payload, fault) = match payload {
+            Ok(payload) if payload.len() <= MAX_PAYLOAD_BYTES => (payload, None),
+            Ok(payload) => (excerpt(&payload), Some("its payload would be over the limit of 1 MB".into())),
+            Err((template, cause)) => (template, Some(cause)),
+        };
+        let stem = self.id.split('~').next().unwrap_or_default();
+        let end =
+            (0..=stem.len().min(STEM_BYTES)).rfind(|&end| stem.is_char_boundary(end)).unwrap_or_default();
+        // The hash keeps it apart from the ids that users give, and from those of its cousins.
+        let id = format!("{}~{mark}-{:016x}", &stem[..end], hash(&[self.id, mark]));
+        let fault = fault.map(|cause| format!("It was to follow {}, but {cause}.", excerpt(self.id)));
+        Sequel { id, endpoint: endpoint.into(), payload, chain: Chain { fault, ..chain }, most }
+    }
+}

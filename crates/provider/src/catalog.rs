@@ -1,0 +1,194 @@
+//! Endpoints, with their paths, prices and batching.
+
+pub mod collect;
+mod first_page;
+mod format;
+pub mod hits;
+pub mod paging;
+mod path;
+mod per;
+mod price;
+pub mod price_list;
+#[cfg(test)]
+mod tests;
+pub mod usage;
+mod when;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use creditfleet_model::reuse::Reuse;
+use creditfleet_model::{Credits, json, suggest, units, yaml};
+use serde::{Deserialize, Serialize};
+
+use self::collect::Collect;
+use self::hits::Hits;
+use self::paging::Paging;
+pub(crate) use self::path::Path;
+pub use self::path::{Method, check_path};
+use self::price::Pricing;
+use self::usage::Usage;
+
+pub const MAX_BATCH_ITEMS: u32 = 500;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Catalog {
+    endpoints: BTreeMap<String, Endpoint>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    /// Below the base URL, with no leading slash. Empty for the base URL itself.
+    pub path: String,
+    /// The price of a call, or of a batch's item, where the payload does not change it.
+    pub price: Credits,
+    pub batch: Option<Batch>,
+    pricing: Pricing,
+    fields: BTreeMap<String, FieldType>,
+    pub reuse: Option<Reuse>,
+    /// The payload's fields without which a call is of no use.
+    pub requires: Vec<String>,
+    pub paging: Option<Paging>,
+    pub hits: Option<Hits>,
+    pub collect: Option<Collect>,
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Batch {
+    pub path: String,
+    pub max_items: u32,
+    #[serde(serialize_with = "units::exact_duration")]
+    pub flush: Duration,
+    /// P0's channel.
+    pub urgent: Channel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Channel {
+    pub max_items: u32,
+    #[serde(serialize_with = "units::exact_duration")]
+    pub flush: Duration,
+}
+
+/// What a CSV cell becomes in a payload. A field with no type stays a string.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FieldType {
+    Number,
+    Boolean,
+    Json,
+}
+
+impl Catalog {
+    pub fn parse(text: &str) -> Result<Self, yaml::Error> {
+        yaml::parse(text)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Endpoint> {
+        self.endpoints.get(name)
+    }
+
+    /// Like `get`, with a message that offers the nearest name.
+    pub fn find(&self, name: &str) -> Result<&Endpoint, String> {
+        self.get(name).ok_or_else(|| match self.is_empty() {
+            true => format!("unknown endpoint `{}`; the catalog is empty", suggest::excerpt(name)),
+            false => suggest::unknown("endpoint", name, self.names()),
+        })
+    }
+
+    /// In order of name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Endpoint)> {
+        self.endpoints.iter().map(|(name, endpoint)| (name.as_str(), endpoint))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.endpoints.keys().map(String::as_str)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.endpoints.is_empty()
+    }
+
+    /// Takes `paging`, `hits` and `collect` from a profile's entries of the same name and path, so that a plain price
+    /// list loses none of them. An entry that pages through another list has other hits.
+    pub fn inherit(&mut self, profiles: &Self) {
+        for (name, endpoint) in &mut self.endpoints {
+            if let Some(known) = profiles.get(name).filter(|known| known.path == endpoint.path) {
+                endpoint.paging = endpoint.paging.take().or_else(|| known.paging.clone());
+                if let Some((own, known)) = endpoint.paging.as_mut().zip(known.paging.as_ref())
+                    && own.field == known.field
+                {
+                    own.size = own.size.take().or_else(|| known.size.clone());
+                }
+                let list = |entry: &Endpoint| entry.paging.as_ref().map(|paging| paging.items.clone());
+                if endpoint.hits.is_none() && list(endpoint) == list(known) {
+                    endpoint.hits = known.hits.clone();
+                }
+                endpoint.collect = endpoint.collect.take().or_else(|| known.collect.clone());
+            }
+        }
+    }
+
+    /// The entries that are priced by usage.
+    pub fn usages(&self) -> impl Iterator<Item = (&str, &Usage)> {
+        self.iter().filter_map(|(name, endpoint)| Some((name, endpoint.usage.as_ref()?)))
+    }
+
+    fn usages_mut(&mut self) -> impl Iterator<Item = (&str, &mut Usage)> {
+        self.endpoints
+            .iter_mut()
+            .filter_map(|(name, endpoint)| Some((name.as_str(), endpoint.usage.as_mut()?)))
+    }
+
+    /// Text that `parse` reads back as an equal catalog.
+    pub fn to_yaml(&self) -> String {
+        serde_saphyr::to_string(self).expect("a catalog holds only strings, numbers, lists and maps")
+    }
+}
+
+impl Endpoint {
+    /// Whether every payload costs `price`.
+    pub fn is_flat(&self) -> bool {
+        self.pricing.is_flat() && self.usage.is_none()
+    }
+
+    /// Where the price goes by usage, this is the most that the payload can cost.
+    pub fn price_of(&self, payload: &str) -> Credits {
+        let fee = self.fee(payload);
+        self.usage
+            .as_ref()
+            .map_or(fee, |usage| usage.bound(payload, fee).map_or(Credits::MAX, |bound| bound.credits))
+    }
+
+    /// The price of a call that has no options and is of the usual size, apart from its usage.
+    pub fn usual_price(&self) -> Credits {
+        (self.price * self.pricing.per.usual()).min(Credits::MAX)
+    }
+
+    /// The part of the price that is known before the call.
+    pub(crate) fn fee(&self, payload: &str) -> Credits {
+        if self.pricing.is_flat() { self.price } else { self.pricing.apply(self.price, payload) }
+    }
+
+    /// The most that a payload can cost of which some fields are yet to be filled in, if that can be known.
+    pub(crate) fn dearest(&self, template: &str, is_open: impl Fn(&str) -> bool) -> Option<Credits> {
+        match self.usage {
+            Some(_) if is_open(template) => None,
+            Some(_) => Some(self.price_of(template)),
+            None => self.pricing.dearest(self.price, template, is_open),
+        }
+    }
+
+    /// Whether a reply is a page with no hits. A valid search comes back so now and then.
+    pub fn is_an_empty_page(&self, body: &[u8]) -> bool {
+        let (plain, is_a_list) = (Hits::default(), self.hits.is_some() || self.paging.is_some());
+        let hits = self.hits.as_ref().unwrap_or(&plain);
+        is_a_list
+            && hits.listed(self.paging.as_ref(), &json::readable(body)).is_ok_and(|listed| listed.is_empty())
+    }
+
+    pub fn field_type(&self, name: &str) -> Option<FieldType> {
+        self.fields.get(name).copied()
+    }
+}

@@ -1,0 +1,125 @@
+use creditfleet_model::Credits;
+
+use super::*;
+use crate::catalog::Catalog;
+
+const CHAT: &str = "
+chat:
+  usage:
+    per: 1000000
+    by: model
+    meters:
+      input: { at: /usage/in, most: bytes }
+      output: { at: /usage/out, most: [max_completion_tokens, max_tokens], default: 300 }
+      cached: { at: /usage/cached, within: input }
+      written: { at: /usage/written, beside: input }
+    rates:
+      small: { input: 0.15, output: 0.6, cached: 0.075, written: 0.2 }
+";
+
+fn bound_by(catalog: &str, fields: &str) -> Result<Bound, String> {
+    let catalog = Catalog::parse(catalog).unwrap();
+    assert_eq!(Catalog::parse(&catalog.to_yaml()).unwrap(), catalog);
+    let payload = format!("{:100}", format!(r#"{{"model":"small"{fields}}}"#));
+    catalog.get("chat").unwrap().usage.as_ref().unwrap().bound(&payload, Credits::ZERO)
+}
+
+#[test]
+fn the_bound_takes_each_meter_at_its_dearest_rate() {
+    let bound = bound_by(CHAT, r#","max_tokens":1000,"n":3"#).unwrap();
+    assert_eq!((bound.credits.micros(), bound.units), (20 + 1800, 3100));
+    assert_eq!(bound.metering.bounded("{}"), None);
+}
+
+#[test]
+fn a_default_is_sent_under_the_first_name() {
+    let bound = bound_by(CHAT, r#","max_tokens":null"#).unwrap();
+    assert_eq!(bound.metering.bounded(r#"{"a":1}"#).unwrap(), r#"{"a":1,"max_completion_tokens":300}"#);
+}
+
+#[test]
+fn the_charge_takes_a_meter_out_of_the_one_that_it_is_within_and_rounds_up() {
+    let metering = bound_by(CHAT, "").unwrap().metering;
+    let metered = metering.read(r#"{"usage":{"in":21,"cached":8,"written":5,"out":10}}"#).unwrap();
+    // 13 × 0.15 + 8 × 0.075 + 5 × 0.2 + 10 × 0.6 is 9.55.
+    assert_eq!((metered.credits.micros(), metered.units), (10, 36));
+    for body in ["{}", r#"{"usage":{"in":20}}"#, r#"{"usage":{"in":20,"out":-1}}"#, "<html>"] {
+        assert_eq!(metering.read(body), None, "{body}");
+    }
+}
+
+#[test]
+fn what_cannot_be_bounded_is_refused() {
+    for (fields, named) in [
+        (r#","model":"smal""#, "nearest that has is `small`"),
+        (r#","stream":true"#, "`stream: true`"),
+        (r#","stream":1"#, "`stream: true`"),
+        (r#","service_tier":"priority""#, "`covers: service_tier`"),
+        (r#","models":["large"]"#, "`covers: models`"),
+        (r#","messages":[{"audio":{"id":"a"}}]"#, "`audio`"),
+        (r#","max_tokens":-5"#, "positive whole number"),
+        (r#","max_tokens":"5""#, "positive whole number"),
+        (r#","n":1.5"#, "positive whole number"),
+        (r#","max_tokens":1000000000,"n":2"#, "lower it"),
+        (r#","messages":[{"content":[{"image_url":{"url":"x"}}]}]"#, "`image_url`"),
+        (r#","messages":[{"content":[{"type":"document"}]}]"#, "`document`"),
+        (r#","tools":[{"type":"web_search"}]"#, "`web_search`"),
+        (r#","previous_response_id":"r""#, "`otherwise: 200000`"),
+    ] {
+        let said = bound_by(CHAT, fields).unwrap_err();
+        assert!(said.contains(named), "{said}");
+    }
+    assert!(bound_by(CHAT, r#","tools":[{"type":"function","parameters":{"file_id":{}}}]"#).is_ok());
+    assert!(bound_by(CHAT, r#","service_tier":"flex","stream":false"#).is_ok());
+    assert!(bound_by(&format!("{CHAT}    covers: service_tier"), r#","service_tier":"priority""#).is_ok());
+    let bounded = CHAT.replace("most: bytes", "most: bytes, otherwise: 5000");
+    assert_eq!(bound_by(&bounded, r#","previous_response_id":"r""#).unwrap().units, 5300);
+}
+
+#[test]
+fn a_catalog_that_could_price_too_low_is_refused() {
+    for (right, wrong, named) in [
+        ("output: 0.6, ", "", "`output` has no rate"),
+        ("cached: 0.075", "cachd: 0.075", "did you mean `cached`"),
+        (", within: input", "", "exactly one of"),
+        ("beside: input", "beside: cached", "a meter that has `most`"),
+        ("beside: input", "within: written", "a meter that has `most`"),
+        (
+            "    rates:",
+            "    tiers: { small: [{ above: 5, rates: { input: 1 } }] }\n    rates:",
+            "`output` has no rate",
+        ),
+    ] {
+        let said = Catalog::parse(&CHAT.replace(right, wrong)).unwrap_err().to_string();
+        assert!(said.contains(named), "{said}");
+    }
+}
+
+#[test]
+fn each_of_several_prompts_may_use_the_bound() {
+    assert_eq!(bound_by(CHAT, r#","prompt":["a","b"],"n":2"#).unwrap().units, 100 + 4 * 300);
+    assert_eq!(bound_by(CHAT, r#","prompt":[7,8,9]"#).unwrap().units, 100 + 300);
+}
+
+#[test]
+fn a_figure_too_large_to_be_within_another_counts_beside_it() {
+    let metering = bound_by(CHAT, "").unwrap().metering;
+    assert_eq!(metering.read(r#"{"usage":{"in":5,"cached":40,"out":0}}"#).unwrap().units, 45);
+}
+
+#[test]
+fn a_tier_is_reserved_for_if_it_can_be_reached_and_charged_if_it_was() {
+    let tiered = |above| {
+        let rates = "{ input: 10, output: 20, cached: 1, written: 10 }";
+        bound_by(&format!("{CHAT}    tiers: {{ small: [{{ above: {above}, rates: {rates} }}] }}"), "")
+            .unwrap()
+    };
+    assert_eq!(tiered(100), bound_by(CHAT, "").unwrap());
+    let Bound { credits, metering, .. } = tiered(50);
+    assert_eq!(credits.micros(), 100 * 10 + 300 * 20);
+    let charge = |written: u32| {
+        let body = format!(r#"{{"usage":{{"in":40,"cached":20,"written":{written},"out":10}}}}"#);
+        metering.read(&body).unwrap().credits.micros()
+    };
+    assert_eq!((charge(10), charge(11)), (13, 200 + 20 + 110 + 200));
+}

@@ -1,0 +1,83 @@
+//! Conditions on a payload, a reply or one of its items.
+
+use std::collections::BTreeMap;
+
+use creditfleet_model::suggest::excerpt;
+use creditfleet_model::yaml;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+/// Holds if each field that it names passes its test.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct When(BTreeMap<String, Test>);
+
+impl When {
+    pub fn holds(&self, json: &Value) -> bool {
+        self.0.iter().all(|(name, test)| field(json, name).is_some_and(|value| test.holds(value)))
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Test {
+    /// `*`
+    Present,
+    /// `> 10`
+    Over(f64),
+    Is(String),
+}
+
+/// A top-level member, or a nested one by JSON pointer.
+pub(super) fn field<'a>(payload: &'a Value, name: &str) -> Option<&'a Value> {
+    let value = if name.starts_with('/') { payload.pointer(name) } else { payload.get(name) };
+    value.filter(|value| !value.is_null())
+}
+
+/// A number, also when written as a string, or the length of a list.
+pub(super) fn amount(value: &Value) -> Option<f64> {
+    match value {
+        Value::String(text) => text.trim().parse().ok(),
+        Value::Array(items) => Some(items.len() as f64),
+        _ => value.as_f64(),
+    }
+}
+
+impl Test {
+    // Loose, because `true`, "true" and "True" are the same to a provider that reads a query string.
+    fn holds(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Present, _) => true,
+            (Self::Over(bound), _) => amount(value).is_some_and(|amount| amount > *bound),
+            (Self::Is(_), Value::Array(items)) => items.iter().any(|item| self.holds(item)),
+            (Self::Is(_), Value::Object(members)) => members.values().any(|member| self.holds(member)),
+            (Self::Is(word), Value::String(text)) => word.eq_ignore_ascii_case(text),
+            (Self::Is(word), Value::Bool(flag)) => word.to_lowercase().parse() == Ok(*flag),
+            (Self::Is(word), _) => value.as_f64().is_some_and(|number| word.parse() == Ok(number)),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Test {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        yaml::from_text(deserializer, |text| match text.strip_prefix('>') {
+            Some(bound) => (bound.trim().parse().ok().filter(|bound: &f64| bound.is_finite()))
+                .map(Self::Over)
+                .ok_or_else(|| format!("`{}` is not a comparison such as \"> 10\"", excerpt(text))),
+            None if text == "*" => Ok(Self::Present),
+            None => Ok(Self::Is(text.into())),
+        })
+    }
+}
+
+impl Serialize for Test {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Present => serializer.serialize_str("*"),
+            Self::Over(bound) => serializer.collect_str(&format_args!("> {bound}")),
+            Self::Is(word) => serializer.serialize_str(word),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! How to talk to one provider. A profile is data: the built-in ones are in `profiles/`.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | `format`, `place` | a profile as it is written |
+//! | `protocol` | a profile and a key, ready for use |
+//! | `request` | payloads into queries and bodies |
+//! | `classify` | a reply into an outcome and a charge |
+//! | `batch` | a batch's answers matched to its payloads |
+//! | `balance` | the balance call's reply |
+//! | `headers` | `Retry-After` and announced limits |
+//! | `pick` | a few values out of a large JSON text |
+//! | `scrub` | the key out of what comes back |
+
+mod balance;
+mod batch;
+mod classify;
+mod format;
+mod headers;
+mod pick;
+mod place;
+mod protocol;
+mod request;
+mod scrub;
+pub mod serving;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use creditfleet_model::{suggest, yaml};
+use serde::Deserialize;
+
+pub use self::balance::BalanceError;
+use self::format::{BalanceCall, BatchShape, Key, LimitHeaders, ReplyShape, RequestShape, UsualTimeouts};
+pub use self::protocol::{Headers, Protocol, Response};
+pub use self::request::Request;
+use crate::catalog::{Catalog, FieldType};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    pub name: String,
+    #[serde(default, deserialize_with = "format::base_url")]
+    pub base_url: Option<String>,
+    #[serde(default)]
+    key: Key,
+    #[serde(default, deserialize_with = "format::request")]
+    request: RequestShape,
+    #[serde(default)]
+    pub timeouts: UsualTimeouts,
+    #[serde(default)]
+    reply: ReplyShape,
+    #[serde(default)]
+    limit: LimitHeaders,
+    #[serde(default)]
+    batch: BatchShape,
+    balance: Option<BalanceCall>,
+    #[serde(default)]
+    fields: BTreeMap<String, FieldType>,
+    /// The endpoint of rank checks that name none.
+    pub search: Option<String>,
+    #[serde(default)]
+    pub catalog: Catalog,
+}
+
+impl Profile {
+    #[rustfmt::skip]
+    pub const BUILTIN: &[&str] = &[
+        "serpbase", "serper", "serpapi", "scrapingbee", "firecrawl", "dataforseo",
+        "openai", "anthropic", "openrouter", "sandbox", "plain",
+    ];
+
+    pub fn builtin_text(name: &str) -> Option<&'static str> {
+        Some(match name {
+            "serpbase" => include_str!("../profiles/serpbase.yaml"),
+            "serper" => include_str!("../profiles/serper.yaml"),
+            "serpapi" => include_str!("../profiles/serpapi.yaml"),
+            "scrapingbee" => include_str!("../profiles/scrapingbee.yaml"),
+            "firecrawl" => include_str!("../profiles/firecrawl.yaml"),
+            "dataforseo" => include_str!("../profiles/dataforseo.yaml"),
+            "openai" => include_str!("../profiles/openai.yaml"),
+            "anthropic" => include_str!("../profiles/anthropic.yaml"),
+            "openrouter" => include_str!("../profiles/openrouter.yaml"),
+            "sandbox" => include_str!("../profiles/sandbox.yaml"),
+            "plain" => include_str!("../profiles/plain.yaml"),
+            _ => return None,
+        })
+    }
+
+    pub fn builtin(name: &str) -> Option<Self> {
+        Self::builtin_text(name).map(|text| Self::parse(text).expect("built-in profiles are valid"))
+    }
+
+    /// Says that no built-in profile has this name.
+    pub fn unknown(name: &str) -> String {
+        suggest::unknown("provider", name, Self::BUILTIN.iter().copied())
+    }
+
+    pub fn parse(text: &str) -> Result<Self, yaml::Error> {
+        yaml::parse(text)
+    }
+
+    /// How a CSV cell is typed: by `catalog`, else by this profile, so a plain price list loses no types.
+    pub fn field_type(&self, catalog: &Catalog, endpoint: &str, field: &str) -> Option<FieldType> {
+        let by = |catalog: &Catalog| catalog.get(endpoint)?.field_type(field);
+        by(catalog).or_else(|| by(&self.catalog)).or_else(|| self.fields.get(field).copied())
+    }
+
+    /// The least time between two balance reads. `None` where there is no balance call.
+    pub fn balance_interval(&self) -> Option<Duration> {
+        self.balance.as_ref().map(|call| call.interval)
+    }
+
+    /// For how long after a charge the provider may give part of it back.
+    pub fn refunds_within(&self) -> Option<Duration> {
+        self.balance.as_ref()?.refunds_within
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_builtin_profile_is_valid() {
+        for name in Profile::BUILTIN {
+            assert_eq!(
+                Profile::parse(Profile::builtin_text(name).unwrap()).map(|p| p.name),
+                Ok((*name).into())
+            );
+        }
+    }
+
+    #[test]
+    fn a_fault_is_named_with_its_line() {
+        let rule = |rule| format!("reply:\n  rules:\n    - {{http: 400, outcome: invalid}}\n    - {rule}");
+        let cases = [
+            ("kee: none".into(), "line 2: unknown key `kee`; did you mean `key`?"),
+            ("key: barer".into(), "line 2: unknown value `barer`; did you mean `bearer`?"),
+            ("key: {header: X Key}".into(), "line 2: `X Key` is not the name of a header"),
+            ("key: {scheme: Token abc}".into(), "line 2: `key` takes one word"),
+            ("key: {query: ''}".into(), "line 2: `key` takes one word"),
+            ("balance: {path: a}".into(), "line 2: the key `total` is missing"),
+            ("batch: {match: {index: n}}".into(), "line 2: `n` is not a JSON pointer"),
+            ("catalog:\n  a: 1\n  b: -1".into(), "line 4: `-1` is not a number of credits"),
+            ("base_url: api.test".into(), "line 2: the base URL must"),
+            ("reply: {charge: cost}".into(), "line 2: `cost` is not a JSON pointer"),
+            ("request: {method: GET, payload: json}".into(), "line 2: a GET has no body"),
+            ("request: {headers: {Host: a.test}}".into(), "line 2: a profile cannot set the header `host`"),
+            ("limit: {window: 0s}".into(), "line 2: the window must"),
+            ("timeouts: {request: 0s}".into(), "line 2: a time-out must"),
+            ("balance: {path: ../a, total: /a}".into(), "line 2: `../a` could lead above"),
+            (rule("{http: 429, outcome: throtled}"), "line 5: unknown value `throtled`"),
+            (rule("{http: 42, outcome: invalid}"), "line 5: `http` takes statuses"),
+            (rule("{is: 7, outcome: invalid}"), "line 5: `is` and `contains` need `at`"),
+        ];
+        for (text, start) in cases {
+            let said = Profile::parse(&format!("name: a\n{text}")).unwrap_err().to_string();
+            assert!(said.starts_with(start), "{said}");
+        }
+    }
+}

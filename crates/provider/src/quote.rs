@@ -1,0 +1,163 @@
+//! Pricing a task: what its call costs, the most that it can lead to, and what a worker must know to read its answer.
+
+use creditfleet_model::chain::{Chain, Then, is_unset};
+use creditfleet_model::json::Pointer;
+use creditfleet_model::{Credits, json};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::collect::{Collect, check_ticket};
+use crate::catalog::hits::Hits;
+use crate::catalog::paging::Paging;
+use crate::catalog::usage::Metering;
+use crate::catalog::{Catalog, Endpoint};
+
+/// A task that could lead to more than this counts as having no bound, so that a job's sum stays exact.
+const MOST_FOR_ONE_TASK: Credits = Credits::whole(1_000_000);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Quote {
+    /// The endpoint, then `@PRICE` where that depends on the payload, and `~UNITS` where it goes by usage.
+    pub class: String,
+    /// What is reserved for its call.
+    pub price: Credits,
+    /// The most that its meters can count.
+    pub units: u64,
+    /// The most that its sequels can cost, if that is known.
+    pub later: Option<Credits>,
+    /// It may cost less than is reserved for it and its sequels.
+    pub is_bounded: bool,
+    pub guide: Option<Box<Guide>>,
+}
+
+/// What the catalog says of reading a task's answer. The task carries it, so that workers need no catalog.
+/// As JSON it is part of the storage format.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Guide {
+    #[serde(skip_serializing_if = "is_unset")]
+    pub paging: Option<Paging>,
+    #[serde(skip_serializing_if = "is_unset")]
+    pub hits: Option<Hits>,
+    #[serde(skip_serializing_if = "is_unset")]
+    pub each: Option<Pointer>,
+    /// The most that the next page, and one child, can cost with all that they lead to.
+    #[serde(skip_serializing_if = "is_unset")]
+    pub next_page_most: Option<Credits>,
+    #[serde(skip_serializing_if = "is_unset")]
+    pub child_most: Option<Credits>,
+    #[serde(skip_serializing_if = "is_unset")]
+    pub collect: Option<Collect>,
+    #[serde(skip_serializing_if = "is_unset")]
+    pub metering: Option<Metering>,
+}
+
+impl Quote {
+    /// The error says what is wrong with the task.
+    pub fn of(
+        catalog: &Catalog,
+        endpoint: &str,
+        payload: &str,
+        chain: Option<&Chain>,
+    ) -> Result<Self, String> {
+        let entry = catalog.find(endpoint)?;
+        if let Some(fault) = chain.and_then(|chain| chain.fault.as_ref()) {
+            return Err(fault.clone());
+        }
+        check_required(endpoint, entry, payload)?;
+        let price = entry.fee(payload);
+        let class = if entry.is_flat() { endpoint.into() } else { format!("{endpoint}@{}", price.micros()) };
+        let mut quote = Self { class, price, later: Some(Credits::ZERO), ..Self::default() };
+        let mut guide = Guide { collect: entry.collect.as_ref().cloned(), ..Guide::default() };
+        if let Some(usage) = entry.usage.as_ref() {
+            let bound = usage.bound(payload, price)?;
+            quote.class = format!("{endpoint}@{}~{}", bound.credits.micros(), bound.units);
+            (quote.price, quote.units, guide.metering) = (bound.credits, bound.units, Some(bound.metering));
+        }
+        if let Some(chain) = chain {
+            quote.add_sequels(catalog, (endpoint, entry), payload, chain, &mut guide)?;
+            if let (Some(ticket), Some(_)) = (&chain.ticket, &guide.collect) {
+                check_ticket(ticket)?;
+                quote.class = format!("{endpoint}@0");
+                (quote.later, quote.price) = (quote.later.map(|later| later + quote.price), Credits::ZERO);
+            }
+        }
+        quote.later = quote.later.filter(|&later| later <= MOST_FOR_ONE_TASK);
+        quote.is_bounded = guide.metering.is_some() || quote.later != Some(Credits::ZERO);
+        quote.guide = (!is_unset(&guide)).then(|| guide.into());
+        Ok(quote)
+    }
+
+    fn add_sequels(
+        &mut self,
+        catalog: &Catalog,
+        (name, entry): (&str, &Endpoint),
+        payload: &str,
+        chain: &Chain,
+        guide: &mut Guide,
+    ) -> Result<(), String> {
+        if let Some(then) = &chain.then {
+            guide.each = Some(each_of(then, name, entry)?);
+            guide.child_most = most_for_a_child(catalog, then)?;
+            self.later = guide.child_most.map(|most| most * then.limit.into());
+        }
+        if let Some(until) = &chain.until {
+            guide.hits.clone_from(&entry.hits);
+            if until.is_a_rank() && entry.hits.as_ref().is_none_or(|hits| hits.link.is_empty()) {
+                return Err(format!(
+                    "`{name}` is not known as a search, so `rank` cannot be used; its catalog entry needs `hits` with a `link`"
+                ));
+            }
+        }
+        let has_its_list = guide.hits.as_ref().is_some_and(|hits| hits.items.is_some());
+        if chain.pages > 1 || chain.pages == 1 && (entry.paging.as_ref().is_some() || !has_its_list) {
+            let paging = entry.paging.as_ref().ok_or_else(|| {
+                format!("`{name}` does not page, so `pages` and `until` cannot be used; its catalog entry needs `paging`")
+            })?;
+            paging.check(payload)?;
+            let pages_left = u64::from(chain.pages - chain.page);
+            let next_page_most =
+                self.later.map(|children| ((self.price + children) * pages_left).min(Credits::MAX));
+            self.later = self.later.zip(next_page_most).map(|(children, pages)| children + pages);
+            (guide.paging, guide.next_page_most) = (Some(paging.clone()), next_page_most);
+        }
+        Ok(())
+    }
+}
+
+fn check_required(name: &str, entry: &Endpoint, payload: &str) -> Result<(), String> {
+    let is_given = |field: &&String| {
+        let value = json::member(payload, field).filter(|value| *value != "null");
+        value.is_some_and(|value| !json::unquote(value).trim().is_empty())
+    };
+    match entry.requires.iter().find(|field| !is_given(field)) {
+        Some(field) => Err(format!("the task has no `{field}`, which `{name}` requires")),
+        None => Ok(()),
+    }
+}
+
+fn each_of(then: &Then, name: &str, entry: &Endpoint) -> Result<Pointer, String> {
+    then.each.clone().or_else(|| Some(entry.paging.as_ref()?.items.clone())).ok_or_else(|| {
+        format!("then: `each` must say where the items are, such as /places, since `{name}` has no `paging`")
+    })
+}
+
+/// With its own children. It checks every level, so that no fault shows only once a parent has been paid for.
+fn most_for_a_child(catalog: &Catalog, then: &Then) -> Result<Option<Credits>, String> {
+    let in_then = |cause| format!("then: {cause}");
+    let entry = catalog.find(&then.endpoint).map_err(in_then)?;
+    check_required(&then.endpoint, entry, &then.payload).map_err(in_then)?;
+    if let Some(usage) = entry.usage.as_ref() {
+        // A place may become any value, so only what is wrong without them is wrong for certain.
+        let is_open = |(name, value): &(String, &serde_json::value::RawValue)| {
+            Then::has_a_place(value.get()) && usage.reads(name)
+        };
+        if !json::members(&then.payload).unwrap_or_default().iter().any(is_open) {
+            usage.bound(&then.payload, Credits::ZERO).map_err(in_then)?;
+        }
+    }
+    let own = entry.dearest(&then.payload, Then::has_a_place);
+    let Some(next) = &then.then else { return Ok(own) };
+    each_of(next, &then.endpoint, entry)?;
+    let below = most_for_a_child(catalog, next)?;
+    Ok(own.zip(below).map(|(own, below)| (own + below * next.limit.into()).min(Credits::MAX)))
+}

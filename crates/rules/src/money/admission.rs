@@ -1,0 +1,221 @@
+//! The verdict on a job, and the words for it. Admission and `submit --dry-run` share this.
+
+mod ruling;
+
+use std::time::Duration;
+
+use creditfleet_config::Config;
+use creditfleet_model::Credits;
+use creditfleet_model::job::JobOptions;
+use creditfleet_model::money::{Money, priced};
+use creditfleet_model::task::Policy;
+use creditfleet_model::units::show_duration;
+use jiff::Timestamp;
+
+pub use self::ruling::{Due, Outlook, Ruling};
+use crate::money::budget::Funds;
+use crate::money::plan::{Lane, Plan, Terms};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Admitted,
+    Degraded,
+    Refused,
+}
+
+/// How fast admitted work drains.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub credits_per_second: f64,
+    pub requests_per_second: Option<f64>,
+}
+
+impl Pace {
+    pub fn time_for(&self, credits: Credits, requests: u64) -> Duration {
+        let by_requests = self.requests_per_second.map_or(0.0, |rate| requests as f64 / rate);
+        let seconds = (credits.to_f64() / self.credits_per_second).max(by_requests);
+        Duration::try_from_secs_f64(seconds).unwrap_or_default()
+    }
+
+    /// When that work would be done, if it began at `now`.
+    pub fn done_at(&self, now: Timestamp, credits: Credits, requests: u64) -> Timestamp {
+        now.checked_add(self.time_for(credits, requests)).unwrap_or(Timestamp::MAX)
+    }
+}
+
+/// A job set against the funds.
+#[derive(Clone, Debug)]
+pub struct Application<'a> {
+    pub name: &'a str,
+    pub options: &'a JobOptions,
+    pub lanes: &'a [Lane],
+    pub funds: Funds,
+    pub pace: Pace,
+    pub now: Timestamp,
+    /// How many earlier runs of its series met `low_water` at P1.
+    pub low_runs: u64,
+    pub config: &'a Config,
+}
+
+#[derive(Clone, Debug)]
+pub struct Decision {
+    pub verdict: Verdict,
+    /// For a refusal, what `degrade` would keep.
+    pub plan: Plan,
+    pub with_expiring: bool,
+    pub text: String,
+    /// What each skipped task's result says.
+    pub skip_detail: String,
+}
+
+impl Application<'_> {
+    /// The decision, if every task runs. This needs no order of the tasks.
+    pub fn admit_whole(&self) -> Option<Decision> {
+        self.admit_whole_in(None)
+    }
+
+    /// `order` has the lane of each task, in the tasks' order.
+    pub fn decide(&self, order: &[u32]) -> Decision {
+        self.admit_whole().unwrap_or_else(|| self.decide_in(None, order))
+    }
+
+    fn admit_whole_in(&self, money: Option<&Money>) -> Option<Decision> {
+        let (terms, with_expiring) = self.terms();
+        let floor = if self.options.policy == Policy::Strict { Credits::ZERO } else { terms.low_water };
+        let plan = terms.whole(self.lanes);
+        terms.covers(&plan, floor).then(|| self.admitted(plan, with_expiring, money))
+    }
+
+    fn decide_in(&self, money: Option<&Money>, order: &[u32]) -> Decision {
+        let (terms, with_expiring) = self.terms();
+        let (whole, plan) = (terms.whole(self.lanes), terms.degrade(self.lanes, order));
+        if self.options.policy == Policy::Degrade && plan.kept == whole.kept {
+            return self.admitted(plan, with_expiring, money);
+        }
+        let (name, figures) =
+            (self.name, format!("it costs {}", self.figures(&terms, &whole, with_expiring, money)));
+        let keeps = format!(
+            "{} of its {}, for {}",
+            plan.tasks(),
+            count_tasks(whole.tasks()),
+            priced(plan.cost, money)
+        );
+        let skips = plan.describe_skips(self.lanes);
+        let (verdict, text) = match self.options.policy {
+            Policy::Strict => (
+                Verdict::Refused,
+                format!(
+                    "Job {name} was refused: {figures}. Policy degrade would keep {keeps}, and skip {skips}."
+                ),
+            ),
+            Policy::Degrade => (
+                Verdict::Degraded,
+                format!("Job {name} was degraded: {figures}. It runs {keeps}, and skips {skips}."),
+            ),
+        };
+        Decision {
+            verdict,
+            plan,
+            with_expiring,
+            text,
+            skip_detail: format!("The job was degraded: {figures}."),
+        }
+    }
+
+    fn terms(&self) -> (Terms, bool) {
+        let mut terms = Terms {
+            available: None,
+            max_credits: self.options.max_credits,
+            low_water: self.config.budget.low_water,
+            retry_reserve: self.config.retry.reserve,
+            p1_sits_out: self.options.series.is_some() && self.low_runs % 2 == 1,
+        };
+        let whole = terms.whole(self.lanes);
+        let done_at = self.pace.done_at(self.now, self.funds.reserved + whole.cost, whole.tasks());
+        let done_at = self.options.deadline.map_or(done_at, |deadline| deadline.min(done_at));
+        let with_expiring = self.funds.counts_expiring(self.config.budget.count_expiring, done_at);
+        terms.available = self.funds.available(with_expiring);
+        (terms, with_expiring)
+    }
+
+    fn admitted(&self, plan: Plan, with_expiring: bool, money: Option<&Money>) -> Decision {
+        let mut text = format!(
+            "Job {} was admitted: {}, {} reserved.",
+            self.name,
+            count_tasks(plan.tasks()),
+            priced(plan.cost + plan.spare, money)
+        );
+        let needs = self.pace.time_for(plan.cost, 0);
+        if self.options.deadline.is_some_and(|deadline| self.pace.done_at(self.now, plan.cost, 0) > deadline)
+        {
+            text += &format!(
+                " At the present rate it needs {}, which is past its deadline.",
+                show_duration(needs)
+            );
+        }
+        Decision { verdict: Verdict::Admitted, plan, with_expiring, text, skip_detail: String::new() }
+    }
+
+    fn figures(&self, terms: &Terms, whole: &Plan, with_expiring: bool, money: Option<&Money>) -> String {
+        let mut text = priced(whole.cost, money);
+        if whole.spare > Credits::ZERO {
+            text += &format!(" and {} more for retries (retry.reserve)", whole.spare);
+        }
+        if let Some(most) = terms.max_credits.filter(|&most| most < whole.cost) {
+            text += &format!(", over its max_credits of {most}");
+        }
+        if let Some(available) = terms.available {
+            text += &format!(", and {available} are available ({})", self.funds.explain(with_expiring));
+            if terms.low_water > Credits::ZERO {
+                let who = if terms.p1_sits_out { "P1 (on this run of its series), P2" } else { "P2" };
+                text += &format!(", which {who} and P3 may not take below {}", terms.low_water);
+            }
+        }
+        text
+    }
+}
+
+pub fn count_tasks(tasks: u64) -> String {
+    format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use creditfleet_model::reply::Balance;
+    use creditfleet_model::task::Priority;
+
+    use super::*;
+
+    fn decide(policy: Policy, permanent: i64, low_water: i64) -> Decision {
+        let mut config = Config::parse("").unwrap();
+        config.budget.low_water = Credits::whole(low_water);
+        let balance = Balance { permanent: Credits::whole(permanent), ..Balance::default() };
+        let application = Application {
+            name: "daily",
+            options: &JobOptions { policy, ..JobOptions::default() },
+            lanes: &[Lane { priority: Priority::P2, price: Credits::whole(1), count: 100 }],
+            funds: Funds { balance: Some(balance), ..Funds::default() },
+            pace: Pace { credits_per_second: 5.0, requests_per_second: None },
+            now: Timestamp::UNIX_EPOCH,
+            low_runs: 0,
+            config: &config,
+        };
+        application.decide(&[0; 100])
+    }
+
+    #[test]
+    fn a_refusal_gives_the_cost_the_funds_and_the_alternative() {
+        assert_eq!(
+            decide(Policy::Strict, 99, 0).text,
+            "Job daily was refused: it costs 100 credits, and 99 are available (the balance is 99). \
+             Policy degrade would keep 99 of its 100 tasks, for 99 credits, and skip 1 at P2."
+        );
+    }
+
+    #[test]
+    fn low_water_binds_degrade_but_not_strict() {
+        assert_eq!(decide(Policy::Strict, 100, 40).verdict, Verdict::Admitted);
+        let degraded = decide(Policy::Degrade, 100, 40);
+        assert_eq!((degraded.verdict, degraded.plan.tasks()), (Verdict::Degraded, 60));
+    }
+}

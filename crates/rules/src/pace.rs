@@ -1,0 +1,9 @@
+//! How fast calls go.
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`aimd`] | the rate, from throttles |
+//! | [`pulse`] | recent rates of calls and of spending |
+
+pub mod aimd;
+pub mod pulse;

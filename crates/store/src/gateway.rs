@@ -1,0 +1,65 @@
+//! A gateway's calls: sending single tasks, taking them back, and what gateways must know of each other.
+
+use std::time::Duration;
+
+use creditfleet_model::task::Task;
+
+use crate::{Result, Store};
+
+impl Store {
+    /// Sends one task with no job, however long the inbox is.
+    pub async fn send_task(&self, task: &Task) -> Result<()> {
+        let entry = ("id", &task.id, "endpoint", &task.endpoint, "payload", &task.payload);
+        let optional =
+            (task.tags.as_ref().map(|tags| ("tags", tags)), task.reuse.map(|age| ("reuse", age.to_string())));
+        self.ask("XADD", (self.keys().inbox(), "*", entry, "priority", task.priority.number(), optional))
+            .await
+    }
+
+    /// Sees to it that those of the tasks which have not left the inbox are never sent, and says which they are.
+    ///
+    /// Intake notes each id in `seen` and takes none twice, so whoever notes it first decides. Intake's times are
+    /// whole microseconds. Half of one marks a task as withdrawn.
+    pub async fn withdraw_from_inbox(&self, ids: &[String]) -> Result<Vec<bool>> {
+        let time = format!("{}.5", self.state().await?.now);
+        let members: Vec<_> = ids.iter().map(|id| (&time, id)).collect();
+        self.ask::<()>("ZADD", (self.keys().seen(), "NX", members)).await?;
+        self.are_withdrawn(ids).await
+    }
+
+    pub async fn are_withdrawn(&self, ids: &[String]) -> Result<Vec<bool>> {
+        let times: Vec<Option<f64>> = self.ask("ZMSCORE", (self.keys().seen(), ids)).await?;
+        Ok(times.into_iter().map(|time| time.is_some_and(|time| time.fract() != 0.0)).collect())
+    }
+
+    /// Frees the room that these ids would take for a day. Nobody may send them again.
+    pub async fn forget_ids(&self, ids: &[String]) -> Result<()> {
+        self.ask("ZREM", (self.keys().seen(), ids)).await
+    }
+
+    /// Notes `value` under an idempotency key's `name`, unless an earlier value stands, which it then returns.
+    pub async fn note_first(&self, name: &str, value: &str, kept: Duration) -> Result<Option<String>> {
+        self.ask("SET", (self.keys().idempotent(name), value, "NX", "GET", "EX", kept.as_secs())).await
+    }
+
+    pub async fn note_again(&self, name: &str, value: &str, kept: Duration) -> Result<()> {
+        self.ask("SET", (self.keys().idempotent(name), value, "EX", kept.as_secs())).await
+    }
+
+    /// Tells gateways that cannot read the database that the keys they know are out of date.
+    pub async fn count_revocation(&self) -> Result<()> {
+        self.ask("INCR", self.keys().revocations()).await
+    }
+
+    /// The id of the database that the fleet's coordinators use, once one has led.
+    pub async fn ledger_id(&self) -> Result<Option<String>> {
+        Ok(self
+            .ask::<Option<String>>("HGET", (self.keys().state(), "ledger"))
+            .await?
+            .filter(|id| !id.is_empty()))
+    }
+
+    pub async fn revocations(&self) -> Result<u64> {
+        Ok(self.ask::<Option<u64>>("GET", self.keys().revocations()).await?.unwrap_or_default())
+    }
+}

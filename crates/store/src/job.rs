@@ -1,0 +1,194 @@
+//! A job's record.
+
+use creditfleet_model::Credits;
+use creditfleet_model::job::JobOptions;
+use creditfleet_model::reuse::Reuse;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::fields::{Field, record};
+use crate::upstream::Upstream;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// Redis knows no job of this name.
+    #[default]
+    Unknown,
+    /// Tasks have come, but no start entry.
+    Open,
+    Starting,
+    Refused,
+    Running,
+    Finished,
+}
+
+impl Stage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Unknown => "unknown",
+            Self::Open => "open",
+            Self::Starting => "starting",
+            Self::Refused => "refused",
+            Self::Running => "running",
+            Self::Finished => "finished",
+        }
+    }
+}
+
+impl Field for Stage {
+    type Sent = String;
+
+    fn received(text: String) -> Self {
+        Self::read(text)
+    }
+
+    fn read(text: String) -> Self {
+        let known = [Self::Open, Self::Starting, Self::Refused, Self::Running, Self::Finished];
+        known.into_iter().find(|stage| stage.as_str() == text).unwrap_or_default()
+    }
+}
+
+record! {
+    #[derive(Serialize)]
+    pub struct Job {
+        /// Tells it from other jobs that have had its name. A replay has the id of the job that it replays.
+        pub id: u64,
+        /// The round, if it is a replay.
+        #[serde(skip)]
+        pub replay: u64,
+        pub state: Stage,
+        pub policy: String,
+        pub series: String,
+        pub deadline: Option<Timestamp>,
+        #[serde(skip)]
+        pub capped: bool,
+        #[serde(skip)]
+        pub max_credits: Credits,
+        /// `admitted`, `degraded`, or why it was refused: `budget`, `count`, `malformed`, `ended`, `missed`.
+        pub verdict: String,
+        pub verdict_text: String,
+        /// The id of the latest start entry that has had its verdict.
+        #[serde(skip)]
+        pub decided_entry: String,
+        /// `cancelled`, `deadline`, `expired`, `superseded` or `missed`, if it was ended early.
+        pub ending: String,
+        /// Set aside by a `run` of another file, or because the fleet calls another upstream.
+        pub held: bool,
+        pub created_at: Option<Timestamp>,
+        pub admitted_at: Option<Timestamp>,
+        pub finished_at: Option<Timestamp>,
+        /// When one of its tasks last succeeded.
+        #[serde(skip)]
+        pub answered_at: Option<Timestamp>,
+        /// What it was admitted against.
+        #[serde(skip)]
+        pub upstream: Upstream,
+        pub total: u64,
+        /// Tasks without a result.
+        pub open: u64,
+        pub succeeded: u64,
+        pub failed: u64,
+        pub skipped: u64,
+        pub rejected: u64,
+        pub cancelled: u64,
+        pub duplicates: u64,
+        /// Those of its tasks that are later pages or follow-ups.
+        pub made: u64,
+        /// What its admitted tasks were planned to cost.
+        pub cost: Credits,
+        pub confirmed: Credits,
+        pub unknown: Credits,
+        /// Its tasks that were given another's answer, and what those answers had cost.
+        pub reused: u64,
+        pub saved: Credits,
+        #[serde(skip)]
+        reuse: String,
+        #[serde(skip)]
+        pub has_askers: bool,
+        #[serde(skip)]
+        pub must_sort: bool,
+        #[serde(skip)]
+        pub generation: u64,
+        /// Some of its tasks may cost less than their bound, or lead to further ones.
+        #[serde(skip)]
+        pub bounded: bool,
+        /// The most that those further ones can cost, and the number of tasks for which that is not known.
+        #[serde(skip)]
+        pub later: Credits,
+        #[serde(skip)]
+        pub boundless: u64,
+        /// The credits on hand for its waiting tasks, less `spare`.
+        #[serde(skip)]
+        pub pot: Credits = "on_hand",
+        /// The part of the credits on hand that `retry.reserve` has added.
+        #[serde(skip)]
+        pub spare: Credits = "retry_reserve",
+        /// What is reserved for its open calls.
+        #[serde(skip)]
+        pub flying: Credits = "in_flight",
+        /// The size of its largest task.
+        #[serde(skip)]
+        pub widest: u64,
+    }
+}
+
+impl Job {
+    /// The record has all the credits on hand as one figure.
+    pub(crate) fn with_spare_apart(self) -> Self {
+        let spare = self.spare.min(self.pot);
+        Self { pot: self.pot - spare, spare, ..self }
+    }
+
+    /// How many of its tasks to read or send at once: `most`, or fewer if they are large.
+    pub(crate) fn group_size(&self, most: u64) -> usize {
+        const BYTES_A_GROUP: u64 = 1 << 20;
+        (BYTES_A_GROUP / self.widest.max(1)).clamp(1, most) as usize
+    }
+
+    pub fn options(&self) -> JobOptions {
+        JobOptions {
+            policy: self.policy.parse().unwrap_or_default(),
+            series: Some(self.series.clone()).filter(|series| !series.is_empty()),
+            deadline: self.deadline,
+            max_credits: self.capped.then_some(self.max_credits),
+            reuse: self.reuse(),
+        }
+    }
+
+    pub fn reuse(&self) -> Option<Reuse> {
+        self.reuse.parse().ok()
+    }
+
+    /// Where it stands, for people.
+    pub fn stage(&self) -> &str {
+        match self.state {
+            _ if self.ending == "deadline" => "past its deadline",
+            _ if !self.ending.is_empty() => &self.ending,
+            Stage::Running if self.held => "set aside",
+            stage => stage.as_str(),
+        }
+    }
+
+    /// Tasks that have ended without data.
+    pub fn unsuccessful(&self) -> u64 {
+        self.failed + self.skipped + self.rejected + self.cancelled
+    }
+
+    pub fn done(&self) -> u64 {
+        self.succeeded + self.unsuccessful()
+    }
+
+    pub fn spent(&self) -> Credits {
+        self.confirmed + self.unknown
+    }
+
+    /// Whether its open tasks may lead to further ones.
+    pub fn may_grow(&self) -> bool {
+        self.later > Credits::ZERO || self.boundless > 0
+    }
+
+    pub fn reserved(&self) -> Credits {
+        self.pot + self.spare + self.flying
+    }
+}

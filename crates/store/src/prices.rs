@@ -1,0 +1,58 @@
+//! The prices that the fleet has learned from the provider's charges.
+
+use creditfleet_model::Credits;
+
+use crate::wire::{OrFalse, received, requests};
+use crate::{Result, Store};
+
+requests! {
+    "learned" Learned<'a> { after: &'a str, endpoint: OrFalse<&'a str>, forget: bool } -> LearnedPage;
+}
+
+received! {
+    LearnedPage { prices: Vec<Listed>, last: String }
+    Listed { class: String, endpoint: String, listed: i64, learned: i64 }
+}
+
+/// A price that is in force in place of the catalog's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LearnedPrice {
+    /// As its tasks' quotes name it.
+    pub class: String,
+    pub endpoint: String,
+    /// What the catalog says for the payloads of this class.
+    pub listed: Credits,
+    pub learned: Credits,
+}
+
+impl Store {
+    /// The price that the provider has been seen to charge, where that is above the catalog's.
+    pub async fn learned_price(&self, endpoint: &str) -> Result<Option<Credits>> {
+        let prices = self.learned(Some(endpoint), false).await?;
+        Ok(prices.into_iter().find(|price| price.class == endpoint).map(|price| price.learned))
+    }
+
+    pub async fn learned_prices(&self) -> Result<Vec<LearnedPrice>> {
+        self.learned(None, false).await
+    }
+
+    /// Drops the learned prices of one endpoint or of all, and returns them.
+    pub async fn reset_prices(&self, endpoint: Option<&str>) -> Result<Vec<LearnedPrice>> {
+        self.learned(endpoint, true).await
+    }
+
+    async fn learned(&self, endpoint: Option<&str>, forget: bool) -> Result<Vec<LearnedPrice>> {
+        let (mut prices, mut after) = (Vec::new(), String::new());
+        loop {
+            let page = self.run(&Learned { after: &after, endpoint: OrFalse(endpoint), forget }).await?;
+            prices.extend(page.prices.into_iter().map(|Listed { class, endpoint, listed, learned }| {
+                let [listed, learned] = [listed, learned].map(Credits::from_micros);
+                LearnedPrice { class, endpoint, listed, learned }
+            }));
+            if page.last.is_empty() {
+                return Ok(prices);
+            }
+            after = page.last;
+        }
+    }
+}
