@@ -1,7 +1,7 @@
 //! Elections, and the opening and end of a term.
 
 mod ownership;
-mod settings;
+pub mod settings;
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::ledger::retention;
 use crate::money::{balance, clients, cover};
 use crate::tasks::{admission, intake, recovery, reuse, sequels};
 use crate::term::Term;
-use crate::watch::{alerts, notify, pulse};
+use crate::watch::{alerts, notify, recent};
 use crate::{Coordinator, Error, ledger, rate, schedules};
 
 const BIDS_A_LEASE: u32 = 8;
@@ -122,7 +122,7 @@ async fn serve(coordinator: &Coordinator, term: &Term, shutdown: &CancellationTo
         error = term.keep("ledger", || ledger::run(term)) => error,
         error = term.keep("trimming", || retention::results(term)) => error,
         error = term.keep("retention", || retention::bodies(term)) => error,
-        error = term.keep("pulse", || pulse::run(term)) => error,
+        error = term.keep("recent", || recent::run(term)) => error,
         error = term.keep("alerts", || alerts::run(term)) => error,
         error = term.keep("log", || notify::log(term)) => error,
         error = term.keep("webhook", || notify::webhook(term)) => error,

@@ -29,7 +29,7 @@ const DATABASE_ALERT: &str = "database";
 
 pub async fn run(term: &Term) -> Duty {
     loop {
-        match copy(term).await {
+        match copy(term, |_| false).await {
             Err(Error::Ledger(error)) if !error.is_fatal() => {
                 let text = format!(
                     "The database cannot be written, so the ledger waits in Redis and nothing is lost: {error}"
@@ -42,8 +42,9 @@ pub async fn run(term: &Term) -> Duty {
     }
 }
 
-/// Returns if the cursor in SQL turns out not to be the one in hand.
-async fn copy(term: &Term) -> Result<(), Error> {
+/// Returns once the journal is stored up to an entry that `is_enough`, or if the cursor in SQL turns out not to be the
+/// one in hand.
+pub async fn copy(term: &Term, is_enough: impl Fn(&str) -> bool) -> Result<(), Error> {
     let (state, mut journal) = (term.store.state().await?, term.store.tail(term.store.keys().journal()));
     let results = term.store.apart();
     let mut cursor = term.ledger.cursor(&state.epoch).await?;
@@ -76,7 +77,7 @@ async fn copy(term: &Term) -> Result<(), Error> {
                 batch.attempts.extend(step.attempts);
                 batch.jobs.extend(step.jobs);
                 batch.events.extend(step.events);
-                batch.windows.extend(step.window);
+                batch.reconciliations.extend(step.reconciliation);
                 results_to = step.results_to.unwrap_or(results_to);
             }
             (journal_to, written_bytes, failed) = (step.id, step.written_bytes, step.failed);
@@ -109,7 +110,9 @@ async fn copy(term: &Term) -> Result<(), Error> {
         term.leader
             .stored(Stored { journal: &journal_to, results: &results_at, written_bytes, failed, dead })
             .await?;
-        if !backlog && steps.is_empty() {
+        if is_enough(&journal_to) {
+            return Ok(());
+        } else if !backlog && steps.is_empty() {
             sleep(GATHER).await;
         }
     }

@@ -1,5 +1,7 @@
 //! The creditfleet coordinator. One leads under a lease and does every duty; the others stand by.
 //!
+//! A duty waits for its cause and then does a round of work. The tests of the scripts call the rounds themselves.
+//!
 //! | Module | Job |
 //! | --- | --- |
 //! | `lead` | elections, and the opening and end of a term |
@@ -11,13 +13,13 @@
 //! | `schedules` | recurring jobs, and the files of their results |
 //! | `watch` | what is wrong, and who is told |
 
-mod lead;
-mod ledger;
-mod money;
+pub mod lead;
+pub mod ledger;
+pub mod money;
 mod rate;
 mod schedules;
-mod tasks;
-mod term;
+pub mod tasks;
+pub mod term;
 mod watch;
 
 use creditfleet_client::Client;

@@ -11,19 +11,19 @@ pub async fn run(term: &Term) -> Duty {
     let mut state = term.state();
     let (mut controller, mut answered) = (Forgiving::new(state.rate), state.throttled_sent_at);
     loop {
-        let allowance = controller.observe(state.sample(), state.excused_calls, state.ceiling);
+        let rates = controller.observe(state.sample(), state.excused_calls, state.ceiling);
         let cut = std::mem::replace(&mut answered, state.throttled_sent_at) < answered;
         let moved = |new: f64, old: f64, most: f64| {
             new != old && (new == most || (new - old).abs() > old * LEAST_CHANGE)
         };
         if cut
-            || moved(allowance.credits_per_second, state.rate, state.ceiling)
-            || moved(allowance.request_share, state.request_share, 1.0)
+            || moved(rates.credits_per_second, state.rate, state.ceiling)
+            || moved(rates.request_share, state.request_share, 1.0)
         {
-            term.leader.pace(allowance, cut).await?;
+            term.leader.pace(rates, cut).await?;
         }
         if cut {
-            tracing::info!("throttled: the rate is now {:.2} credits a second", allowance.credits_per_second);
+            tracing::info!("throttled: the rate is now {:.2} credits a second", rates.credits_per_second);
         }
         state = term.next_tick().await;
     }

@@ -171,10 +171,9 @@ impl Run<'_> {
         let (config, pace) = (self.config.clone(), self.term.state().pace());
         let work = async move || {
             let (funds, _) = fresh_funds(&store).await?;
-            let question =
-                Question { name: &name, file: &file, options: &options, funds, pace, supersedes: None };
+            let question = Question { file: &file, options: &options, funds, pace, supersedes: None };
             let estimate = question.answer(&config, &store, Some(&ledger)).await?;
-            Ok(format!("{} {}", estimate.ruling.foretold(), estimate.cost))
+            Ok(format!("{} {}", estimate.ruling.decision.foretold(&name), estimate.cost))
         };
         apart(work)?.await
     }

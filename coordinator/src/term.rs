@@ -31,7 +31,7 @@ pub struct Term {
     pub leader: Leader,
     pub ledger: Ledger,
     pub client: Client,
-    /// The setup whose limits and prices are in Redis.
+    /// The config whose limits and prices are in Redis.
     pub published: watch::Sender<Arc<Config>>,
     pub balance_wanted: AtomicBool,
     /// Cancelled once the balance is recent, or has at least been asked for in this term.
@@ -83,6 +83,16 @@ impl Term {
         self.nudge.notify_one();
     }
 
+    pub async fn nudged(&self) {
+        self.nudge.notified().await;
+    }
+
+    /// Makes this the state of the last tick.
+    pub fn share(&self, state: State) {
+        self.ticked.send_replace((state.time(), Instant::now()));
+        self.state.send_replace(Arc::new(state));
+    }
+
     pub async fn next_tick(&self) -> Arc<State> {
         self.until(|_| true).await
     }
@@ -124,8 +134,7 @@ impl Term {
                     if std::mem::take(&mut cut_off) {
                         tracing::info!("Redis answers again");
                     }
-                    self.ticked.send_replace((state.time(), Instant::now()));
-                    self.state.send_replace(Arc::new(state));
+                    self.share(state);
                 }
                 Err(error) if error.is_fatal() || error.is_deposed() => return error,
                 Err(error) if !std::mem::replace(&mut cut_off, true) => {
@@ -134,7 +143,7 @@ impl Term {
                 Err(_) => {}
             }
             let period = if is_idle(&self.state()) { IDLE_TICK } else { BUSY_TICK };
-            let _ = timeout(period.min(self.config().lease / 4), self.nudge.notified()).await;
+            let _ = timeout(period.min(self.config().lease / 4), self.nudged()).await;
         }
     }
 

@@ -2,11 +2,11 @@
 //!
 //! | Module | Job |
 //! | --- | --- |
-//! | [`pulse`] | recent rates |
+//! | [`recent`] | recent rates |
 //! | [`alerts`], [`notify`] | what is wrong, and who is told |
 //! | [`webhook`] | an alert in the shape that a chat service takes |
 
 pub mod alerts;
 pub mod notify;
-pub mod pulse;
+pub mod recent;
 pub mod webhook;

@@ -34,7 +34,7 @@ impl Caller {
         let key = shared.keyring.find(&secret).await?;
         let key =
             key.ok_or_else(|| Code::BadKey.because("this fleet key is unknown, or has been revoked"))?;
-        let most = shared.editions.current().config.gateway.max_open_requests;
+        let most = shared.configs.current().config.gateway.max_open_requests;
         let mut seats = locked(&shared.seats.0);
         let open = seats.entry(key.hash.clone()).or_default();
         if *open >= most {

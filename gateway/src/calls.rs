@@ -13,8 +13,8 @@ use creditfleet_provider::profile::Headers;
 use creditfleet_provider::quote::Quote;
 
 use crate::access::Caller;
-use crate::edition::Edition;
 use crate::exchange::{self, Order};
+use crate::in_force::InForce;
 use crate::refusal::{Code, Refusal};
 use crate::routing::Route;
 use crate::terms::Terms;
@@ -29,17 +29,17 @@ impl Headers for Sent<'_> {
 }
 
 pub async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Refusal> {
-    let (edition, (head, unread)) = (shared.editions.current(), request.into_parts());
-    let (caller, (bytes, held)) = match edition.serving.key_in_head(&Sent(&head.headers), query(&head)) {
-        None if edition.serving.has_key_in_body() => {
+    let (in_force, (head, unread)) = (shared.configs.current(), request.into_parts());
+    let (caller, (bytes, held)) = match in_force.serving.key_in_head(&Sent(&head.headers), query(&head)) {
+        None if in_force.serving.has_key_in_body() => {
             let read = shared.room.read(unread, body::CALL).await?;
-            (Caller::admit(&shared, edition.serving.key_in_body(&read.0)).await?, read)
+            (Caller::admit(&shared, in_force.serving.key_in_body(&read.0)).await?, read)
         }
         secret => (Caller::admit(&shared, secret).await?, shared.room.read(unread, body::CALL).await?),
     };
-    let names = match edition.routes.find(head.uri.path())? {
+    let names = match in_force.routes.find(head.uri.path())? {
         Route::Endpoints(names) => names,
-        Route::Balance => return balance::serve(&shared, &edition, &caller.key).await,
+        Route::Balance => return balance::serve(&shared, &in_force, &caller.key).await,
         Route::JobsOnly => {
             let why = format!(
                 "`{}` answers with a ticket, so it is reached only through jobs",
@@ -48,19 +48,19 @@ pub async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Resul
             return Err(Code::NotFound.because(why));
         }
     };
-    check_method(&head.method, edition.serving.method())?;
+    check_method(&head.method, in_force.serving.method())?;
     let Terms { priority, tags, reuse, idempotency_key } =
-        Terms::read(&head.headers, &caller.key, &edition.config.budget.by_tag)?;
-    let (endpoint, payload) = dearest(&edition, names, query(&head), &bytes)?;
+        Terms::read(&head.headers, &caller.key, &in_force.config.budget.by_tag)?;
+    let (endpoint, payload) = dearest(&in_force, names, query(&head), &bytes)?;
     drop((head, bytes));
 
     let task =
         Task { id: caller.key.new_task_id(), endpoint, priority, payload, tags, reuse, ..Task::default() };
     let order = Order { task, idempotency_key, _held: held };
-    let ending = exchange::make(&shared, &caller.key, order, edition.config.gateway.wait).await?;
+    let ending = exchange::make(&shared, &caller.key, order, in_force.config.gateway.wait).await?;
     let mut response = answer::of(ending, caller);
-    // Firecrawl's clients repeat a 502 whatever its headers say, and each repeat would get all our attempts anew.
-    if response.status() == StatusCode::BAD_GATEWAY && edition.config.profile.name == "firecrawl" {
+    // Each repeat would get all our attempts anew.
+    if response.status() == StatusCode::BAD_GATEWAY && in_force.config.profile.clients_repeat_502 {
         *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
     }
     Ok(response)
@@ -80,16 +80,16 @@ fn check_method(used: &http::Method, method: Method) -> Result<(), Refusal> {
 
 /// The endpoint and the payload, for the dearest of the entries that take this request.
 fn dearest(
-    edition: &Edition,
+    in_force: &InForce,
     names: &[String],
     query: &str,
     body: &[u8],
 ) -> Result<(String, String), Refusal> {
-    let (profile, catalog) = (&edition.config.profile, &edition.config.catalog);
+    let (profile, catalog) = (&in_force.config.profile, &in_force.config.catalog);
     let priced = |name: &String| {
         let type_of = |field: &str| profile.field_type(catalog, name, field);
         let payload =
-            edition.serving.payload(query, body, type_of).map_err(|why| Code::BadRequest.because(why))?;
+            in_force.serving.payload(query, body, type_of).map_err(|why| Code::BadRequest.because(why))?;
         if payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Code::TooLarge.because("the payload is over the limit of 1 MB"));
         }

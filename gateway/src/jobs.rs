@@ -169,7 +169,7 @@ pub async fn job_results(
     };
     let download = Download {
         ledger: shared.ledger.clone(),
-        config: shared.editions.current().config.clone(),
+        config: shared.configs.current().config.clone(),
         job: found.label,
         writing,
         reader: (!caller.key.terms.is_admin).then(|| (*caller.key).clone()),

@@ -11,7 +11,7 @@
 //! | `answer`, `refusal` | what the caller gets |
 //! | `balance` | what a key may still spend |
 //! | `api`, `new_jobs`, `jobs` | the routes under `/_fleet/v1`: sending a job, and following it |
-//! | `edition` | the config in force |
+//! | `in_force` | the config in force |
 
 mod access;
 mod answer;
@@ -19,9 +19,9 @@ mod api;
 mod balance;
 mod body;
 mod calls;
-mod edition;
 mod exchange;
 mod idempotency;
+mod in_force;
 mod jobs;
 mod keyring;
 mod new_jobs;
@@ -62,7 +62,7 @@ pub struct Gateway {
 struct Shared {
     store: Store,
     ledger: Ledger,
-    editions: edition::Editions,
+    configs: in_force::Configs,
     keyring: keyring::Keyring,
     seats: access::Seats,
     room: body::Room,
@@ -77,7 +77,7 @@ pub async fn run(listener: TcpListener, gateway: Gateway, shutdown: Cancellation
     let Gateway { store, ledger, config } = gateway;
     let grace = config.current().timeouts.request + SETTLING;
     let shared = Arc::new(Shared {
-        editions: edition::Editions::new(config),
+        configs: in_force::Configs::new(config),
         keyring: keyring::Keyring::new(ledger.clone()),
         seats: Default::default(),
         room: Default::default(),

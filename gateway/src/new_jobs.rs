@@ -52,10 +52,10 @@ pub async fn create_job(
 ) -> Result<(StatusCode, Json<Submitted>), Refusal> {
     let (body, held) = shared.room.read(body, BODY).await?;
     let work = async move || {
-        let (edition, key, _held) = (shared.editions.current(), &caller.key, held);
+        let (in_force, key, _held) = (shared.configs.current(), &caller.key, held);
         let order = parse(body)?;
-        let file = within_terms(&read_tasks(&order, key, &edition.config)?, key, &edition.config)?;
-        let fleet = Fleet { store: &shared.store, ledger: &shared.ledger, config: &edition.config };
+        let file = within_terms(&read_tasks(&order, key, &in_force.config)?, key, &in_force.config)?;
+        let fleet = Fleet { store: &shared.store, ledger: &shared.ledger, config: &in_force.config };
         let submitted = Submission {
             order: &order,
             file: &file,
@@ -127,8 +127,11 @@ fn read_tasks(order: &Order, key: &FleetKey, config: &Config) -> Result<TaskFile
         lines.extend([&one_line(task.get()), "\n"]);
     }
     TaskFile::read_from(lines.as_bytes(), Path::new(AS_A_FILE), config, &reading).map_err(|error| {
-        let said = error.to_string().replacen(&format!("{AS_A_FILE}: line "), "task ", 1);
-        Code::BadRequest.because(said.replacen(AS_A_FILE, "`tasks`", 1))
+        Code::BadRequest.because(match (error.line, error.file) {
+            (Some(number), _) => format!("task {number}: {}", error.cause),
+            (None, Some(_)) => format!("`tasks`: {}", error.cause),
+            (None, None) => error.cause,
+        })
     })
 }
 

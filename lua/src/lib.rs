@@ -1,27 +1,42 @@
 //! The Redis scripts of creditfleet, embedded so that the binary carries them.
 //!
-//! `scripts/` has one file for each transition. `modules/` has the code that they share: each file returns a
-//! table, and names what it needs with lines such as `local lanes = require('lanes')`. Redis has no `require`,
-//! so all are sent as one bundle, which has its own. docs/core.md has a map of them, and docs/glossary.md their words.
+//! `scripts/` has one file for each transition, by who runs it. `modules/` has the code that they share, by subject:
+//! each file returns a table, and names what it needs with lines such as `local lanes = require('queue.lanes')`.
+//! Redis has no `require`, so all are sent as one bundle, which has its own. docs/contributing.md has a map of them.
+
+struct File {
+    folder: &'static str,
+    name: &'static str,
+    text: &'static str,
+}
 
 macro_rules! embed {
-    ($folder:literal: $($name:ident)*) => {
-        &[$((stringify!($name), include_str!(concat!("../", $folder, "/", stringify!($name), ".lua")))),*]
+    ($root:literal: $($folder:ident [$($name:ident)*])*) => {
+        &[$($(File {
+            folder: stringify!($folder),
+            name: stringify!($name),
+            text: include_str!(concat!("../", $root, "/", stringify!($folder), "/", stringify!($name), ".lua")),
+        },)*)*]
     };
 }
 
-const SCRIPTS: &[(&str, &str)] = embed!("scripts":
-    account admit alert allot allowances amend answered ask_balance balance bookmark cancel catalog claim
-    configure count cover covered days hold inspect intake lead learned migrate miss pace pause place plan
-    probe read recall reconcile recover renew resign restore serve settle shed snapshot sort stored
-    supersede sweep tick ticketed transfer trim unallot
+const SCRIPTS: &[File] = embed!("scripts":
+    worker [claim renew settle]
+    leader [admit alert allot allowances answered balance bookmark catalog configure count_clients cover
+        days drop_stored end_repricing intake lead missed_run pace place_made plan reconcile recover resign
+        restore serve_answers shed sort_twins sweep tick transfer trim unallot]
+    commands [amend ask_balance cancel find_ticket hold inspect learned_prices migrate pause probe read
+        recall snapshot supersede]
 );
 
-const MODULES: &[(&str, &str)] = embed!("modules":
-    accounts alerts allowances amounts arrivals balance batches bell books calendar calls chains claims
-    denials ending endpoints fleet format1 grants jobs journal keys lanes latecomers limiters listings
-    outcomes parking patience pauses prices records reservations sending signals spans strict suspects tasks
-    tickets transition turns twins units view waiting windows wire
+const MODULES: &[File] = embed!("modules":
+    frame [alerts amounts calendar fleet journal keys records strict transition units view wire]
+    queue [arrivals chains ending jobs lanes parking tasks turns waiting]
+    reuse [twin_index twins]
+    money [allowances balance books budgets over_allowance prices reconciliation reservations]
+    pace [endpoints idle_workers limiters pauses signals suspects windows]
+    calls [batches calls claims grants late_replies outcomes patience sending tickets]
+    upgrade [format1]
 );
 
 /// A full Redis refuses producers, but must let the fleet work off its backlog and keep its books.
@@ -38,59 +53,59 @@ end
 /// Redis compiles and keeps each source that it is sent, so a bundle for each script would hold six times the memory.
 pub fn bundle() -> String {
     let mut source = String::from(PREAMBLE);
-    for (kind, files) in [("modules", MODULES), ("scripts", SCRIPTS)] {
-        for (name, text) in files {
-            source.extend(["function ", kind, ".", name, "()\n", text, "end\n"]);
-        }
+    for File { folder, name, text } in MODULES {
+        source += &format!("modules['{folder}.{name}'] = function()\n{text}end\n");
+    }
+    for File { name, text, .. } in SCRIPTS {
+        source += &format!("function scripts.{name}()\n{text}end\n");
     }
     source + "return scripts[ARGV[1]]()\n"
-}
-
-/// Each script's name and its whole source, which is the same bundle for all.
-pub fn scripts() -> impl Iterator<Item = (&'static str, String)> {
-    SCRIPTS.iter().map(|&(name, _)| (name, bundle()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn required(text: &str) -> impl Iterator<Item = &str> {
-        text.lines().filter_map(|line| line.split_once(" = require('")?.1.strip_suffix("')"))
-    }
-
-    fn module(name: &str) -> &'static str {
-        MODULES.iter().find(|(module, _)| *module == name).expect("every `require` names a module").1
+    fn required(file: &File) -> impl Iterator<Item = &'static File> {
+        let paths =
+            file.text.lines().filter_map(|line| line.split_once(" = require('")?.1.strip_suffix("')"));
+        paths.map(|path| {
+            let found =
+                MODULES.iter().find(|module| path.split_once('.') == Some((module.folder, module.name)));
+            found.unwrap_or_else(|| panic!("{path} is no module"))
+        })
     }
 
     #[test]
     fn no_module_needs_itself_by_way_of_others() {
-        fn walk(path: &mut Vec<&'static str>, text: &'static str) {
-            for name in required(text) {
-                assert!(!path.contains(&name), "{path:?} and {name}");
-                path.push(name);
-                walk(path, module(name));
+        fn walk(path: &mut Vec<&'static str>, file: &File) {
+            for module in required(file) {
+                assert!(!path.contains(&module.name), "{path:?} and {}", module.name);
+                path.push(module.name);
+                walk(path, module);
                 path.pop();
             }
         }
-        MODULES.iter().for_each(|&(name, text)| walk(&mut vec![name], text));
-        SCRIPTS
-            .iter()
-            .flat_map(|(_, text)| required(text))
-            .for_each(|name| assert!(!module(name).is_empty()));
+        MODULES.iter().for_each(|module| walk(&mut vec![module.name], module));
+        SCRIPTS.iter().flat_map(required).for_each(|module| assert!(!module.text.is_empty()));
     }
 
     #[test]
     fn no_file_is_over_300_lines() {
-        for (name, text) in SCRIPTS.iter().chain(MODULES) {
-            assert!(text.lines().count() <= 300, "{name}");
+        for file in SCRIPTS.iter().chain(MODULES) {
+            assert!(file.text.lines().count() <= 300, "{}", file.name);
         }
     }
 
     #[test]
     fn every_file_is_embedded() {
-        for (folder, embedded) in [("scripts", SCRIPTS), ("modules", MODULES)] {
-            assert_eq!(std::fs::read_dir(folder).unwrap().count(), embedded.len(), "{folder}");
+        for (root, embedded) in [("scripts", SCRIPTS), ("modules", MODULES)] {
+            let folders = std::fs::read_dir(root).unwrap().map(|folder| folder.unwrap().path());
+            assert_eq!(
+                folders.flat_map(|folder| folder.read_dir().unwrap()).count(),
+                embedded.len(),
+                "{root}"
+            );
         }
     }
 }

@@ -9,7 +9,7 @@ use creditfleet_files::export::csv_cell;
 use creditfleet_ledger::{By, Ledger, Period, ReportRow};
 use creditfleet_model::allowance::fold;
 use creditfleet_model::money::Money;
-use creditfleet_model::record::{Figures, Window};
+use creditfleet_model::record::{Figures, Reconciliation};
 use creditfleet_model::suggest::{excerpt, nearest};
 use creditfleet_model::{suggest, tag};
 use jiff::civil::Date;
@@ -34,7 +34,7 @@ pub struct Flags {
     /// Share each call's cost evenly among the tasks that used its answer in these days
     #[arg(long)]
     split: bool,
-    /// Show the latest reconciliation windows instead
+    /// Show the latest reconciliations instead
     #[arg(long, conflicts_with_all = ["by", "from", "to", "split"])]
     windows: bool,
     /// Print CSV
@@ -69,7 +69,7 @@ pub async fn run(context: &Context, Flags { by, from, to, split, windows, csv }:
             ">unexplained",
             "note",
         ];
-        let rows = ledger.windows(WINDOWS_SHOWN).await?.into_iter().map(window_row);
+        let rows = ledger.reconciliations(WINDOWS_SHOWN).await?.into_iter().map(window_row);
         write(titles, rows, csv)?;
         return Ok(Exit::Done);
     }
@@ -191,7 +191,7 @@ fn spending_row(row: ReportRow, by: &By) -> [String; 7] {
     ]
 }
 
-fn window_row(window: Window) -> [String; 8] {
+fn window_row(window: Reconciliation) -> [String; 8] {
     let Figures { confirmed, unknown, reconciled, assumed, unexplained } = window.totals;
     [
         format!("{:.0}", window.closed_at),

@@ -13,7 +13,6 @@ use creditfleet_store::Store;
 use creditfleet_store::job::{Job, Stage};
 use creditfleet_store::overview::{Budget, NamedJob, Overview, Queue, Rate, Worker};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
 
 use super::results::require_results;
 use crate::context::Context;
@@ -53,7 +52,7 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
         return show_earlier_job(context, label, flags.json).await;
     }
     match &status.job {
-        _ if flags.json => output::json(&in_full(&status)?)?,
+        _ if flags.json => output::json(&status)?,
         Some(job) => show_job(context, job, &status.fleet).await?,
         None => {
             show_fleet(&status.fleet, &context.config);
@@ -69,47 +68,9 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// What reuse has saved is no field of `Figures`, nor are the allowances of `Budget`, yet each belongs there.
-/// Thousands of allowances are written sooner from structs than from a `Value`.
-fn in_full(status: &Status) -> Result<impl Serialize> {
-    #[derive(Serialize)]
-    struct Full<'a> {
-        #[serde(flatten)]
-        rest: Map<String, Value>,
-        budget: FullBudget<'a>,
-    }
-    #[derive(Serialize)]
-    struct FullBudget<'a> {
-        #[serde(flatten)]
-        fleet: &'a Budget,
-        by_tag: BTreeMap<&'a str, BTreeMap<&'a str, Allowance>>,
-    }
-    #[derive(Serialize)]
-    struct Allowance {
-        daily: Option<Credits>,
-        monthly: Option<Credits>,
-        spent_today: Credits,
-        spent_this_month: Credits,
-        reserved: Credits,
-        available: Option<Credits>,
-    }
-
-    let Value::Object(mut rest) = serde_json::to_value(status)? else { unreachable!("a status is a map") };
-    rest["ledger"]["saved"] = json!(status.fleet.state.saved);
-    rest.shift_remove("budget");
-    let mut budget = FullBudget { fleet: &status.fleet.budget, by_tag: BTreeMap::new() };
-    for (client, standing) in &status.clients {
-        let Standing { allowance, spent_today, spent_this_month, reserved } = *standing;
-        let (daily, monthly, available) = (allowance.daily, allowance.monthly, standing.available());
-        let figures = Allowance { daily, monthly, spent_today, spent_this_month, reserved, available };
-        budget.by_tag.entry(&client.tag).or_default().insert(&client.value, figures);
-    }
-    Ok(Full { rest, budget })
-}
-
 /// It has no `job` if `label` is a `NAME#ID` that Redis no longer knows.
 async fn read(context: &Context, store: &Store, flags: &Flags) -> Result<Status> {
-    let fleet = store.overview().await?;
+    let mut fleet = store.overview().await?;
     let spenders = store.clients_this_month(&fleet.state).await?;
     let configured = &context.config.budget.by_tag;
     let clients = match flags.json || flags.job.is_none() && spenders <= CLIENTS_COMPARED {
@@ -118,6 +79,9 @@ async fn read(context: &Context, store: &Store, flags: &Flags) -> Result<Status>
         true => store.client_standings(configured).await?,
         false => BTreeMap::new(),
     };
+    for (Client { tag, value }, &standing) in &clients {
+        fleet.budget.by_tag.entry(tag.clone()).or_default().insert(value.clone(), standing);
+    }
     let Some(label) = flags.job.as_deref() else { return Ok(Status { fleet, job: None, clients, spenders }) };
     let mut job = Some(NamedJob { name: label.into(), job: store.job(label).await? });
     if job.take_if(|named| named.job.state == Stage::Unknown).is_some() {
@@ -163,7 +127,7 @@ async fn show_job(context: &Context, NamedJob { name, job }: &NamedJob, fleet: &
         say(format!("It has spent {}.", config.priced(job.spent())));
     }
     if job.state == Stage::Running {
-        say(format!("{}.", fleet.rate.describe()));
+        say(format!("{}.", fleet.rate.binding.describe()));
     }
     match Ledger::open_existing(&context.config.database).await {
         Ok(Some(ledger)) => summary::by_endpoint(&ledger, name).await?,
@@ -175,18 +139,18 @@ async fn show_job(context: &Context, NamedJob { name, job }: &NamedJob, fleet: &
 
 fn show_fleet(fleet: &Overview, config: &Config) {
     let Queue { waiting, in_flight, dead, unadmitted, .. } = fleet.queue;
-    let Rate { credits_per_second, ceiling, pulse, .. } = &fleet.rate;
-    let Figures { confirmed, unknown, reconciled, assumed, unexplained } = fleet.ledger;
+    let Rate { credits_per_second, ceiling, recent, .. } = &fleet.rate;
+    let Figures { confirmed, unknown, reconciled, assumed, unexplained } = fleet.ledger.figures;
     let leader = if fleet.coordinator { "a coordinator leads" } else { "no coordinator is running" };
     say(format!("Fleet    {leader}; {}", count(fleet.workers.len() as u64, "worker")));
-    say(format!("Now      {}", fleet.rate.describe()));
+    say(format!("Now      {}", fleet.rate.binding.describe()));
     say(format!("Queue    {waiting} waiting, {in_flight} in flight, {unadmitted} not admitted, {dead} dead"));
     say(format!("Rate     {credits_per_second:.1} of {ceiling} credits/s allowed"));
     say(format!(
         "Calls    {:.1} a second, {:.1}% throttled, {:.0} ms mean latency",
-        pulse.requests_per_second,
-        pulse.throttled_share * 100.0,
-        pulse.mean_latency_ms
+        recent.requests_per_second,
+        recent.throttled_share * 100.0,
+        recent.mean_latency_ms
     ));
     say(format!("Budget   {}", budget(&fleet.budget, config)));
     say(format!(

@@ -86,7 +86,7 @@ async fn show(
     }
     let reuse = flags.terms.reuse;
     let options = &flags.terms.options(flags.series.as_deref(), state.time())?;
-    let question = Question { name, file, options, funds, pace, supersedes };
+    let question = Question { file, options, funds, pace, supersedes };
     let estimate = question.answer(&context.config, store, ledger.as_ref()).await?;
 
     let row = |(endpoint, share): (&String, &Share)| {
@@ -101,7 +101,7 @@ async fn show(
     say(&estimate.cost);
     estimate.reuse.iter().for_each(say);
     hint(context, file, reuse, state.time()).await?;
-    say(format!("Nothing was sent. {}", estimate.ruling.foretold()));
+    say(format!("Nothing was sent. {}", estimate.ruling.decision.foretold(name)));
     estimate.prospects.iter().chain(&estimate.runway).for_each(say);
     Ok(match estimate.ruling.decision.verdict {
         _ if estimate.ruling.is_malformed => Exit::BadInput,

@@ -94,7 +94,7 @@ fn describe(job: &Job, first: &Job, overview: &Overview, elapsed: Duration) -> S
         job.done(),
         priced(job.spent(), None),
         show_duration(Duration::from_secs(left.as_secs() + 1)),
-        overview.rate.describe(),
+        overview.rate.binding.describe(),
     )
 }
 

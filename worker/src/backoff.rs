@@ -3,8 +3,7 @@
 
 use std::time::Duration;
 
-use creditfleet_client::TURNED_AWAY;
-use creditfleet_model::reply::Outcome;
+use creditfleet_model::reply::{Caveat, Item, Outcome};
 use creditfleet_store::session::Finished;
 use tokio::time::Instant;
 
@@ -34,11 +33,11 @@ impl Backoff {
         match finished.outcome() {
             None => false,
             Some(Outcome::BadKey) if finished.call.is_of_a_suspect() => false,
-            Some(outcome) => self.learn(outcome, finished.items().first().map_or("", |item| &item.detail)),
+            Some(outcome) => self.learn(outcome, &finished.items()[0]),
         }
     }
 
-    fn learn(&mut self, outcome: Outcome, detail: &str) -> bool {
+    fn learn(&mut self, outcome: Outcome, Item { detail, caveat, .. }: &Item) -> bool {
         let problem = match outcome {
             Outcome::BadKey => BAD_KEY.to_owned(),
             Outcome::Unreachable => format!("the worker cannot reach the provider: {detail}"),
@@ -54,7 +53,7 @@ impl Backoff {
         if self.resting_until().is_some() {
             return false;
         }
-        let first_rest = if detail == TURNED_AWAY { BRIEF_REST } else { FIRST_REST };
+        let first_rest = if *caveat == Some(Caveat::TurnedAway) { BRIEF_REST } else { FIRST_REST };
         self.rest = (self.rest * 2).clamp(first_rest, LONGEST_REST);
         self.until = Some(Instant::now() + self.rest.mul_f64(0.75 + fastrand::f64() / 2.0));
         if self.rest < FIRST_REST {
@@ -74,18 +73,19 @@ mod tests {
 
     fn after_its_rest(backoff: &mut Backoff, outcome: Outcome, detail: &str) -> bool {
         backoff.until = None;
-        backoff.learn(outcome, detail)
+        let (charge, request_id, body, caveat) = (None, None, Default::default(), Some(Caveat::TurnedAway));
+        backoff.learn(outcome, &Item { outcome, charge, request_id, detail: detail.into(), body, caveat })
     }
 
     #[test]
     fn a_call_that_is_turned_away_is_a_problem_only_if_that_goes_on() {
         let mut backoff = Backoff::default();
         for _ in 0..20 {
-            assert!(!after_its_rest(&mut backoff, Outcome::Unreachable, TURNED_AWAY));
+            assert!(!after_its_rest(&mut backoff, Outcome::Unreachable, "turned away"));
             assert_eq!(backoff.rest, BRIEF_REST);
             assert!(!after_its_rest(&mut backoff, Outcome::Success, ""));
         }
-        assert!((0..20).any(|_| after_its_rest(&mut backoff, Outcome::Unreachable, TURNED_AWAY)));
-        assert!(backoff.problem.contains(TURNED_AWAY) && backoff.rest >= FIRST_REST);
+        assert!((0..20).any(|_| after_its_rest(&mut backoff, Outcome::Unreachable, "turned away")));
+        assert!(backoff.problem.contains("turned away") && backoff.rest >= FIRST_REST);
     }
 }

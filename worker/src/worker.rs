@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use creditfleet_client::Client;
-use creditfleet_store::session::{Bell, Call, Next, Presence, Session, Settled};
+use creditfleet_store::session::{Call, Next, Presence, Session, Settled, WakeCalls};
 use creditfleet_store::upstream::Upstream;
 use creditfleet_store::{Result, Store};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -17,7 +17,7 @@ use crate::calls::Calls;
 /// How soon Redis is asked again after an error, or while no coordinator has set the fleet up.
 const RETRY: Duration = Duration::from_millis(100);
 
-type Listening = Pin<Box<dyn Future<Output = (Bell, bool)> + Send>>;
+type Listening = Pin<Box<dyn Future<Output = (WakeCalls, bool)> + Send>>;
 
 pub struct Worker {
     session: Session,
@@ -33,9 +33,9 @@ pub struct Worker {
     claim_at: Option<Instant>,
     /// When the claim that has had no answer yet was first sent.
     claim_asked: Option<Instant>,
-    /// It holds its share of the slots or has no memory to spare, and leaves the bell to others.
+    /// It holds its share of the slots or has no memory to spare, and leaves wake calls to others.
     full: bool,
-    bell: Option<Bell>,
+    wake_calls: Option<WakeCalls>,
     listening: Option<Listening>,
 }
 
@@ -49,7 +49,7 @@ impl Worker {
     ) -> Self {
         let (session, now) = (Session::new(store).calling(client.source()).serving(upstream), Instant::now());
         Self {
-            bell: Some(session.bell()),
+            wake_calls: Some(session.wake_calls()),
             session,
             calls: Calls::new(client),
             backoff: Backoff::default(),
@@ -202,17 +202,17 @@ impl Worker {
             // The calls share this thread, and a step with nothing to send never yields it.
             return tokio::task::yield_now().await;
         }
-        if let Some(mut bell) = self.bell.take_if(|_| self.taking && !self.full) {
+        if let Some(mut wake_calls) = self.wake_calls.take_if(|_| self.taking && !self.full) {
             self.listening = Some(Box::pin(async move {
-                let heard = bell.listen().await;
+                let heard = wake_calls.listen().await;
                 if heard.is_err() {
                     sleep(RETRY).await;
                 }
-                // A ring may have been lost with the connection.
-                (bell, heard.unwrap_or(true))
+                // A wake call may have been lost with the connection.
+                (wake_calls, heard.unwrap_or(true))
             }));
         }
-        let ring = async {
+        let woken = async {
             match &mut self.listening {
                 Some(listening) => listening.await,
                 None => std::future::pending().await,
@@ -222,12 +222,12 @@ impl Worker {
             () = self.calls.arrival() => {}
             () = sleep_until(wake_at) => {}
             () = self.shutdown.cancelled(), if self.taking => {}
-            (bell, rang) = ring => {
-                (self.bell, self.listening) = (Some(bell), None);
-                if rang && self.taking {
+            (wake_calls, is_woken) = woken => {
+                (self.wake_calls, self.listening) = (Some(wake_calls), None);
+                if is_woken && self.taking {
                     self.claim_at = Some(Instant::now());
-                } else if rang {
-                    // A renewal passes the ring on.
+                } else if is_woken {
+                    // A renewal passes the wake call on.
                     self.renew_at = Instant::now();
                 }
             }

@@ -10,7 +10,7 @@ use creditfleet_store::leader::Observed;
 use creditfleet_store::state::State;
 
 use crate::Error;
-use crate::money::reconciliation::Windows;
+use crate::money::reconciliation::Reconciler;
 use crate::term::{Duty, Term, micros};
 
 /// The name of the alert that stands while the provider refuses the coordinator's key.
@@ -27,7 +27,7 @@ struct Reader<'a> {
     history: History,
     /// Reaches back as far as the provider gives refunds.
     refundable: History,
-    windows: Windows,
+    reconciler: Reconciler,
     tried_at: u64,
     /// Failed readings in a row. `None` until the first of this term.
     failures: Option<u64>,
@@ -39,12 +39,12 @@ struct Reader<'a> {
 pub async fn run(term: &Term) -> Duty {
     let mut state = term.state();
     let history = History::new(Totals { confirmed: state.aged_confirmed, exposure: state.aged_exposure });
-    let (refundable, windows) = (History::new(state.totals()), Windows::new(&state));
+    let (refundable, reconciler) = (History::new(state.totals()), Reconciler::new(&state));
     let mut reader = Reader {
         term,
         history,
         refundable,
-        windows,
+        reconciler,
         tried_at: state.balance_at,
         failures: None,
         refusals: 0,
@@ -62,8 +62,8 @@ impl Reader<'_> {
         let term = self.term;
         self.record(state);
         let Some(interval) = term.client.profile().balance_interval() else {
-            if self.windows.is_due(term, state) {
-                self.windows.close(term, &self.history, state.now, state, None).await?;
+            if self.reconciler.is_due(term, state) {
+                self.reconciler.close(term, &self.history, state.now, state, None).await?;
             }
             return Ok(());
         };
@@ -80,7 +80,7 @@ impl Reader<'_> {
             || self.failures.is_some_and(|failures| failures > 0)
             || self.term.balance_wanted.load(Ordering::Relaxed)
             || state.balance_asked_at.max(state.empty_at) > self.tried_at
-            || self.windows.is_due(self.term, state)
+            || self.reconciler.is_due(self.term, state)
             || gone_quiet
             || (age >= WATCHFUL_US && (refused || state.empty_at > 0))
     }
@@ -120,12 +120,12 @@ impl Reader<'_> {
         let observed = self.observe(balance, &before, &after);
         term.leader.record_balance(&observed).await?;
         term.balance_wanted.store(false, Ordering::Relaxed);
-        if self.windows.is_due(term, &after) {
+        if self.reconciler.is_due(term, &after) {
             self.record(&after);
             if let Some(recent) = self.refundable(&after) {
                 after.base_balance += after.books(self.aged(&before)).refunded(balance.total(), recent);
             }
-            self.windows.close(term, &self.history, before.now, &after, Some(&observed)).await?;
+            self.reconciler.close(term, &self.history, before.now, &after, Some(&observed)).await?;
         }
         term.nudge();
         Ok(())
@@ -140,7 +140,7 @@ impl Reader<'_> {
             Reading { balance, booked: before.booked, confirmed: before.confirmed, unseen: young };
         let disturbance = before.reading().and_then(|last| last.disturbance(&balance, after.time()));
         if let Some(last) = before.reading() {
-            let open = after.flying + (after.booked - before.booked).max(Credits::ZERO);
+            let open = after.credits_in_flight + (after.booked - before.booked).max(Credits::ZERO);
             reading.unseen = last.carry_to(&reading, disturbance.is_some(), young, open);
         } else if before.read_booked > Credits::ZERO {
             // The key has changed, perhaps within one account. What the last reading showed is not counted again.

@@ -22,36 +22,38 @@ pub async fn run(term: &Term) -> Duty {
         let state = term
             .until(|state| state.covered != state.repriced || (state.short > 0 && state.now >= rested_at))
             .await;
-        let is_repriced = state.covered != state.repriced;
-        let mut jobs = if is_repriced {
-            Vec::new()
-        } else {
-            top_up(term, &term.leader.short_jobs().await?, &state).await?
-        };
-        let may_skip = jobs.iter().any(|job| is_overdue(term, job));
-        let may_skip = may_skip
-            && (jobs.iter().any(|job| job.is_capped && is_overdue(term, job))
-                || !may_come_back(term, &state).await?);
-        if may_skip {
-            term.fresh_balance().await;
-        }
-        let wants_sharing =
-            jobs.iter().any(Standing::could_use_a_transfer) && state.now >= shared_at + SHARING_US;
-        if is_repriced || may_skip || wants_sharing {
-            (jobs, shared_at) = (share_out(term, &state).await?, state.now);
-        }
-        for job in jobs.iter().filter(|job| may_skip && is_overdue(term, job)) {
-            if job.is_capped || !may_come_back(term, &state).await? {
-                term.leader.skip_stalled(&job.job).await?;
-            }
-        }
-        if jobs.iter().any(|job| job.lacking() > Credits::ZERO) {
-            term.balance_wanted.fetch_or(state.now > state.balance_at + BALANCE_AGE_US, Ordering::Relaxed);
-        }
-        term.leader.covered(state.repriced).await?;
+        round(term, &state, &mut shared_at).await?;
         term.nudge();
         rested_at = term.state().now + RECHECK_US;
     }
+}
+
+/// `shared_at` is when every job was last looked at.
+pub async fn round(term: &Term, state: &State, shared_at: &mut u64) -> Result<(), Error> {
+    let is_repriced = state.covered != state.repriced;
+    let mut jobs =
+        if is_repriced { Vec::new() } else { top_up(term, &term.leader.short_jobs().await?, state).await? };
+    let may_skip = jobs.iter().any(|job| is_overdue(term, job));
+    let may_skip = may_skip
+        && (jobs.iter().any(|job| job.is_capped && is_overdue(term, job))
+            || !may_come_back(term, state).await?);
+    if may_skip {
+        term.fresh_balance().await;
+    }
+    let wants_sharing =
+        jobs.iter().any(Standing::could_use_a_transfer) && state.now >= *shared_at + SHARING_US;
+    if is_repriced || may_skip || wants_sharing {
+        (jobs, *shared_at) = (share_out(term, state).await?, state.now);
+    }
+    for job in jobs.iter().filter(|job| may_skip && is_overdue(term, job)) {
+        if job.is_capped || !may_come_back(term, state).await? {
+            term.leader.skip_stalled(&job.job).await?;
+        }
+    }
+    if jobs.iter().any(|job| job.lacking() > Credits::ZERO) {
+        term.balance_wanted.fetch_or(state.now > state.balance_at + BALANCE_AGE_US, Ordering::Relaxed);
+    }
+    Ok(term.leader.covered(state.repriced).await?)
 }
 
 /// Whether any job's reservation may yet come back unspent.
@@ -68,7 +70,7 @@ async fn top_up(term: &Term, names: &[String], state: &State) -> Result<Vec<Stan
 }
 
 /// Covers every job, the most urgent work first. Returns those that lacked credits, as they stand afterwards.
-async fn share_out(term: &Term, state: &State) -> Result<Vec<Standing>, Error> {
+pub async fn share_out(term: &Term, state: &State) -> Result<Vec<Standing>, Error> {
     let mut names = term.store.open_jobs().await?;
     names.push(String::new());
     let mut jobs = top_up(term, &names, state).await?;

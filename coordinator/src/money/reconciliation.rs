@@ -1,7 +1,7 @@
-//! Closing a window each `reconcile.window`: the fall in the balance against the books.
+//! Closing a period each `reconcile.window`: the fall in the balance against the books.
 
 use creditfleet_model::Credits;
-use creditfleet_model::record::{Figures, Window};
+use creditfleet_model::record::{Figures, Reconciliation};
 use creditfleet_rules::money::lag::History;
 use creditfleet_store::leader::Observed;
 use creditfleet_store::state::State;
@@ -11,13 +11,13 @@ use crate::term::{Term, micros};
 
 const UNEXPLAINED_ALERT: &str = "unexplained";
 
-pub struct Windows {
+pub struct Reconciler {
     opened_at: u64,
-    /// What the last window showed. One in which nothing moved is not kept.
+    /// What the last period showed. One in which nothing moved is not kept.
     last: Option<(Option<Credits>, Figures)>,
 }
 
-impl Windows {
+impl Reconciler {
     pub fn new(state: &State) -> Self {
         Self { opened_at: state.closed_at.max(state.base_at), last: None }
     }
@@ -48,14 +48,13 @@ impl Windows {
         let closes_all = closing.note.is_some() && balance.is_some();
         let closed_at = if closes_all { state.now } else { history.complete_until(aged_at) };
         let shown = Some((balance, closing.figures));
-        let window = Window {
+        let row = Reconciliation {
             closed_at: state.time(),
             balance,
             totals: closing.figures,
             note: closing.note.map(String::from),
         };
-        if !term.leader.reconcile(state, &closing, closed_at, (shown != self.last).then_some(&window)).await?
-        {
+        if !term.leader.reconcile(state, &closing, closed_at, (shown != self.last).then_some(&row)).await? {
             return Ok(());
         }
         (self.opened_at, self.last) = (state.now, shown);

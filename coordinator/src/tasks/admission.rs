@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use creditfleet_rules::money::admission::{Application, Due, Outlook, Verdict};
+use creditfleet_rules::money::admission::{Application, Decision, Due, Outlook, Verdict};
 
 use crate::Error;
 use crate::tasks::reuse;
@@ -20,7 +20,7 @@ pub async fn run(term: &Term) -> Duty {
 }
 
 /// The scripts check the figures again as they reserve, so each round starts from what they are now.
-async fn decide(term: &Term, name: &str) -> Result<(), Error> {
+pub async fn decide(term: &Term, name: &str) -> Result<Decision, Error> {
     let Term { store, leader, .. } = term;
     reuse::sort(term, name, &store.job(name).await?).await?;
     // Reading a million tasks takes seconds, so their order and their dues are kept while the lanes stay the same.
@@ -40,7 +40,6 @@ async fn decide(term: &Term, name: &str) -> Result<(), Error> {
         }
         let low_runs = store.low_runs(options.series.as_deref()).await?;
         let application = Application {
-            name,
             options: &options,
             lanes: &found.lanes,
             funds: state.funds(),
@@ -70,7 +69,7 @@ async fn decide(term: &Term, name: &str) -> Result<(), Error> {
         }
         let counts = options.series.is_some() && verdict != Verdict::Refused && plan.p1_met_low_water;
         if leader.carry_out(name, &found, &ruling, state.repriced, counts.then_some(low_runs + 1)).await? {
-            return Ok(());
+            return Ok(ruling.decision);
         }
     }
 }

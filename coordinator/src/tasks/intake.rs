@@ -16,7 +16,7 @@ const BYTES_A_CALL: usize = 1 << 20;
 const GROWTH: usize = 4;
 
 /// What one script takes.
-struct Group {
+pub struct Group {
     entries: Vec<Arrival>,
     prospects: Prospects,
     /// How many entries to read for the next.
@@ -28,7 +28,7 @@ impl Group {
         Self { entries: Vec::new(), prospects: Prospects::default(), next_count }
     }
 
-    async fn check(term: &Term, read: Vec<RawEntry>) -> Result<Self, Error> {
+    pub async fn check(term: &Term, read: Vec<RawEntry>) -> Result<Self, Error> {
         let (config, mut bytes) = (term.config(), 0);
         let fitting = read.into_iter().take_while(|entry| {
             let before = bytes;
@@ -47,20 +47,11 @@ impl Group {
         let next_count = (entries.len() * BYTES_A_CALL / bytes.max(1)).clamp(1, most);
         Ok(Self { prospects: Prospects::of(term, &entries).await?, entries, next_count })
     }
-}
 
-pub async fn run(term: &Term) -> Duty {
-    term.balance_tried.cancelled().await;
-    let key = term.store.keys().inbox();
-    let (mut inbox, mut group) = (term.store.tail(key.clone()), Group::empty(1));
-    loop {
-        let Group { mut entries, prospects, next_count } = group;
-        let Some(last) = entries.last().map(|last| last.id.clone()) else {
-            // What has been taken is gone from the inbox, so this read is from its start.
-            group = Group::check(term, inbox.read(START, next_count).await?).await?;
-            continue;
-        };
-
+    /// Takes these entries in, and returns the next ones if it has read them meanwhile.
+    pub async fn take_in(self, term: &Term) -> Result<Self, Error> {
+        let (Self { mut entries, prospects, next_count }, key) = (self, term.store.keys().inbox());
+        let last = entries.last().map(|last| last.id.clone()).unwrap_or_default();
         // In a backlog, the next group is checked while Redis takes this one.
         let count = entries.len();
         let ahead = async {
@@ -73,10 +64,9 @@ pub async fn run(term: &Term) -> Duty {
         };
         let taking = async {
             let _lock = prospects.apply(term, &mut entries).await?;
-            Ok(term.leader.take_in(&entries).await?)
+            Ok::<_, Error>(term.leader.take_in(&entries).await?)
         };
-        let stop;
-        (group, (_, stop)) = tokio::try_join!(biased; ahead, taking)?;
+        let (group, (_, stop)) = tokio::try_join!(biased; ahead, taking)?;
         if is_idle(&term.state())
             || entries
                 .iter()
@@ -86,13 +76,25 @@ pub async fn run(term: &Term) -> Duty {
             term.nudge();
         }
 
-        let Some(stop) = stop else { continue };
-        group = Group::empty(next_count);
+        let Some(stop) = stop else { return Ok(group) };
         match stop {
             Stop::Balance => term.fresh_balance().await,
             Stop::Repriced => term.covered().await,
             Stop::Full => drop(term.until(|state| !state.results_full()).await),
             Stop::Moved => {}
         }
+        Ok(Self::empty(next_count))
+    }
+}
+
+pub async fn run(term: &Term) -> Duty {
+    term.balance_tried.cancelled().await;
+    let (mut inbox, mut group) = (term.store.tail(term.store.keys().inbox()), Group::empty(1));
+    loop {
+        group = match group.entries.is_empty() {
+            // What has been taken is gone from the inbox, so this read is from its start.
+            true => Group::check(term, inbox.read(START, group.next_count).await?).await?,
+            false => group.take_in(term).await?,
+        };
     }
 }

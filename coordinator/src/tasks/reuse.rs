@@ -183,12 +183,17 @@ pub async fn tell(term: &Term, requests: &[Fingerprint]) -> Result<(), Error> {
 pub async fn serve(term: &Term) -> Duty {
     loop {
         term.until(|state| state.answered > 0 && !state.results_full()).await;
-        while !term.state().results_full()
-            && let Some(answered) = term.leader.next_answered().await?
-        {
-            serve_a_turn(term, answered).await?;
-        }
+        serve_all(term).await?;
     }
+}
+
+pub async fn serve_all(term: &Term) -> Result<(), Error> {
+    while !term.state().results_full()
+        && let Some(answered) = term.leader.next_answered().await?
+    {
+        serve_a_turn(term, answered).await?;
+    }
+    Ok(())
 }
 
 /// Serves some of one lane's tasks. The next ones' answers are read while Redis takes these.

@@ -3,22 +3,28 @@
 use creditfleet_store::inbox::Arrival;
 use creditfleet_store::leader::Made;
 
+use crate::Error;
 use crate::tasks::reuse::Prospects;
 use crate::term::{Duty, Term};
 
 pub async fn run(term: &Term) -> Duty {
     loop {
         term.until(|state| state.made > 0 && !state.results_full()).await;
-        while !term.state().results_full()
-            && let Some(Made { lane, job_name, job, tasks }) = term.leader.next_made().await?
-        {
-            let config = term.config();
-            let priced = |(entry, task)| {
-                Arrival::made(entry, &job_name, job.reuse(), task, &config.catalog).under(&config)
-            };
-            let mut arrivals: Vec<_> = tasks.into_iter().map(priced).collect();
-            let _lock = Prospects::of(term, &arrivals).await?.apply(term, &mut arrivals).await?;
-            term.leader.place(&lane, &arrivals).await?;
-        }
+        round(term).await?;
     }
+}
+
+pub async fn round(term: &Term) -> Result<(), Error> {
+    while !term.state().results_full()
+        && let Some(Made { lane, job_name, job, tasks }) = term.leader.next_made().await?
+    {
+        let config = term.config();
+        let priced = |(entry, task)| {
+            Arrival::made(entry, &job_name, job.reuse(), task, &config.catalog).under(&config)
+        };
+        let mut arrivals: Vec<_> = tasks.into_iter().map(priced).collect();
+        let _lock = Prospects::of(term, &arrivals).await?.apply(term, &mut arrivals).await?;
+        term.leader.place(&lane, &arrivals).await?;
+    }
+    Ok(())
 }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use creditfleet_config::Config;
 use creditfleet_model::Credits;
 use creditfleet_model::units::show_duration;
-use creditfleet_rules::pace::pulse::Spending;
+use creditfleet_rules::pace::recent::Spending;
 use creditfleet_store::overview::SPENDING;
 use creditfleet_store::state::State;
 
 use crate::term::{Duty, Term};
-use crate::watch::pulse::traffic;
+use crate::watch::recent::traffic;
 
 const SECOND: u64 = 1_000_000;
 const THROTTLED_SHARE: f64 = 0.01;

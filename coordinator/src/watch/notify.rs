@@ -23,9 +23,11 @@ pub async fn log(term: &Term) -> Duty {
         let read = events.read(&place, EVENTS_A_READ).await?;
         let Some(last) = read.last() else { continue };
         place = last.id.clone();
-        for Event { kind, job, text, .. } in read.into_iter().map(read_event) {
+        for entry in read {
+            let is_cleared = entry.has("cleared");
+            let Event { kind, job, text, .. } = read_event(entry);
             match kind.as_str() {
-                "alert" if text.starts_with("Cleared: ") => tracing::info!("{text}"),
+                "alert" if is_cleared => tracing::info!("{text}"),
                 "alert" if job.is_empty() => tracing::warn!("{text}"),
                 "alert" => tracing::warn!(target: crate::JOB_ALERTS, job, "{text}"),
                 // The alert that follows has the same words.

@@ -156,7 +156,7 @@ impl Client {
 
     fn failed(&self, failure: &Failure) -> Answer {
         Answer::Whole(Item {
-            is_flawed: false,
+            caveat: failure.caveat,
             outcome: failure.outcome,
             charge: failure.charge,
             request_id: None,

@@ -3,33 +3,36 @@
 use std::error::Error;
 
 use creditfleet_model::Credits;
-use creditfleet_model::reply::{MAX_REPLY_BYTES, Outcome};
+use creditfleet_model::reply::{Caveat, MAX_REPLY_BYTES, Outcome};
 use tokio::time::error::Elapsed;
-
-/// The detail of a call that a server, though it was reached, did not take up.
-pub const TURNED_AWAY: &str = "the server turned the call away before processing it";
 
 #[derive(Clone)]
 pub struct Failure {
     pub outcome: Outcome,
     pub charge: Option<Credits>,
     pub detail: String,
+    pub caveat: Option<Caveat>,
 }
 
 impl Failure {
     pub fn unsendable(why: String) -> Self {
-        Self { outcome: Outcome::Invalid, charge: Some(Credits::ZERO), detail: format!("not sent: {why}") }
+        Self {
+            outcome: Outcome::Invalid,
+            charge: Some(Credits::ZERO),
+            detail: format!("not sent: {why}"),
+            caveat: None,
+        }
     }
 
     pub fn too_large() -> Self {
         let detail = format!("the reply is over the limit of {} MB", MAX_REPLY_BYTES >> 20);
-        Self { outcome: Outcome::TooLarge, charge: None, detail }
+        Self { outcome: Outcome::TooLarge, charge: None, detail, caveat: None }
     }
 
     fn lost(outcome: Outcome, cause: &str) -> Self {
         let what =
             if outcome == Outcome::Timeout { "no complete reply in time" } else { "the reply was lost" };
-        Self { outcome, charge: None, detail: format!("{what}: {cause}") }
+        Self { outcome, charge: None, detail: format!("{what}: {cause}"), caveat: None }
     }
 
     /// HTTP/2 promises that a stream was not processed if it is refused, or comes after the last that a GOAWAY names.
@@ -40,16 +43,16 @@ impl Failure {
             _ => false,
         };
         // Only these show that nothing was processed. A time-out while connecting is one of them.
-        let detail = if error.is_builder() {
+        let (detail, caveat) = if error.is_builder() {
             return Self::unsendable(root_cause(error));
         } else if error.is_connect() {
-            format!("could not connect: {}", root_cause(error))
+            (format!("could not connect: {}", root_cause(error)), None)
         } else if causes(&error).filter_map(|cause| cause.downcast_ref()).any(is_refusal) {
-            TURNED_AWAY.into()
+            ("the server turned the call away before processing it".into(), Some(Caveat::TurnedAway))
         } else {
             return error.into();
         };
-        Self { outcome: Outcome::Unreachable, charge: Some(Credits::ZERO), detail }
+        Self { outcome: Outcome::Unreachable, charge: Some(Credits::ZERO), detail, caveat }
     }
 }
 

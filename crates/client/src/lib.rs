@@ -20,5 +20,4 @@ mod transport;
 pub use client::{Client, Error};
 pub use creditfleet_provider::profile::BalanceError;
 pub use defaults::plain_http;
-pub use failure::TURNED_AWAY;
 pub use memory::{Memory, Share};

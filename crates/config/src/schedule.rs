@@ -1,14 +1,15 @@
 //! Jobs that recur.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use creditfleet_model::Credits;
 use creditfleet_model::reuse::Reuse;
 use creditfleet_model::suggest::excerpt;
 use creditfleet_model::task::Policy;
+use creditfleet_model::{Credits, braces};
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -63,7 +64,7 @@ pub struct Output {
 impl Output {
     /// The format is the one that `name` promises.
     pub(crate) fn new(name: &str, writing: Writing) -> Result<Self, String> {
-        if name.replace("{date}", "").replace("{job}", "").contains(['{', '}']) || name.ends_with('/') {
+        if filled(name, "", "").contains(['{', '}']) || name.ends_with('/') {
             let form = "a file's name, in which only {date} and {job} are filled in, such as out/{date}.csv";
             return Err(format!("`{}` must be {form}", excerpt(name)));
         }
@@ -81,8 +82,16 @@ impl Output {
     /// The file of the run that was due `at`.
     pub fn path(&self, job: &str, at: Timestamp, timezone: &TimeZone) -> PathBuf {
         let date = timezone.to_datetime(at).date().to_string();
-        self.folder.join(self.name.replace("{date}", &date).replace("{job}", &job.replace('/', "_")))
+        self.folder.join(filled(&self.name, &date, &job.replace('/', "_")))
     }
+}
+
+fn filled(name: &str, date: &str, job: &str) -> String {
+    let Ok(filled) = braces::fill(name, |slot| {
+        let found = [("date", date), ("job", job)].into_iter().find(|(name, _)| *name == slot.name);
+        Ok::<_, Infallible>(found.map(|(_, value)| value.into()))
+    });
+    filled
 }
 
 /// A cron expression: five fields, or six with seconds first.

@@ -108,12 +108,12 @@ impl Source {
             return Err(Error::in_file(&self.path, Profile::unknown(provider)));
         }
         *provider = path.display().to_string();
-        Profile::parse(&read(&path)?).map_err(|cause| Error::in_file(&path, cause))
+        Profile::parse(&read(&path)?).map_err(|cause| Error::in_file(&path, cause.to_string()))
     }
 }
 
 pub fn read_catalog(path: &Path) -> Result<Catalog, Error> {
-    match Catalog::parse(&read(path)?).map_err(|cause| Error::in_file(path, cause))? {
+    match Catalog::parse(&read(path)?).map_err(|cause| Error::in_file(path, cause.to_string()))? {
         catalog if catalog.is_empty() => Err(Error::in_file(path, "lists no endpoints")),
         catalog => Ok(catalog),
     }
@@ -158,5 +158,5 @@ pub fn api_key() -> Result<SecretString, Error> {
         Some(key) if !key.contains(char::is_control) => return Ok(key.into()),
         _ => "holds a line break or another character that no key has",
     };
-    Err(Error(format!("CREDITFLEET_API_KEY {cause}")))
+    Err(Error::from(format!("CREDITFLEET_API_KEY {cause}")))
 }

@@ -65,7 +65,7 @@ fn is_for_models(profile: &Profile) -> bool {
 /// The credit rate is that of the dearest endpoint at full speed, so the plan's limit is what binds.
 fn sized(profile: &Profile, defaults: Limits, rps: f64) -> Result<Limits, Error> {
     if !(0.01..=100_000.0).contains(&rps) {
-        return Err(Error(format!("--rps `{rps}` must be at least 0.01 and at most 100000")));
+        return Err(Error::from(format!("--rps `{rps}` must be at least 0.01 and at most 100000")));
     }
     let price = |(_, endpoint): (_, &Endpoint)| {
         endpoint.usual_price() + endpoint.usage.as_ref().map_or(Credits::ZERO, |_| DEAR_MODEL_CALL)

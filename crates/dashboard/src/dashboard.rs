@@ -9,7 +9,7 @@ use axum::response::Response;
 use creditfleet_ledger::{By, Filter, Ledger, Reason, ReportRow};
 use creditfleet_model::Credits;
 use creditfleet_model::allowance::{Client, Standing};
-use creditfleet_model::record::Window;
+use creditfleet_model::record::Reconciliation;
 use creditfleet_model::result::{Status, TaskResult};
 use creditfleet_model::suggest::excerpt;
 use creditfleet_model::units::show_duration;
@@ -42,7 +42,7 @@ struct Books {
     /// This month's dearest endpoints first.
     spending: Vec<ReportRow>,
     reasons: HashMap<String, Vec<Reason>>,
-    windows: Vec<Window>,
+    windows: Vec<Reconciliation>,
     dead: Vec<TaskResult>,
 }
 
@@ -104,7 +104,7 @@ async fn read_books(
     let month = zone.to_datetime(fleet.state.time()).date().first_of_month();
     let mut books = Books {
         spending: ledger.spending(&By::Endpoint, Some(month), None).await?,
-        windows: ledger.windows(ROWS_SHOWN).await?,
+        windows: ledger.reconciliations(ROWS_SHOWN).await?,
         ..Books::default()
     };
     books.spending.sort_by_key(|row| std::cmp::Reverse(row.confirmed + row.unknown));
@@ -139,8 +139,12 @@ impl Page {
             None => ("this month", fleet.state.spent_this_month),
         };
         let parts = [
-            ("spent", format!("spent {period}"), Some((spent - fleet.ledger.unknown).max(Credits::ZERO))),
-            ("unknown", "unknown".into(), Some(fleet.ledger.unknown)),
+            (
+                "spent",
+                format!("spent {period}"),
+                Some((spent - fleet.ledger.figures.unknown).max(Credits::ZERO)),
+            ),
+            ("unknown", "unknown".into(), Some(fleet.ledger.figures.unknown)),
             ("reserved", "reserved".into(), Some(fleet.budget.reserved)),
             ("available", "available".into(), fleet.budget.available),
         ];

@@ -172,13 +172,21 @@ fn gauges(overview: &Overview) -> Vec<(&'static str, &'static str, Option<f64>)>
             "How long the balance will last.",
             budget.days_left.map(|days| days * 86_400.0),
         ),
-        ("credits_unknown", "Unreported charges still open, at catalog price.", credits(ledger.unknown)),
-        ("credits_reconciled", "What formerly unknown charges cost.", credits(ledger.reconciled)),
-        ("credits_assumed", "Unknown charges that the balance cannot settle.", credits(ledger.assumed)),
+        (
+            "credits_unknown",
+            "Unreported charges still open, at catalog price.",
+            credits(ledger.figures.unknown),
+        ),
+        ("credits_reconciled", "What formerly unknown charges cost.", credits(ledger.figures.reconciled)),
+        (
+            "credits_assumed",
+            "Unknown charges that the balance cannot settle.",
+            credits(ledger.figures.assumed),
+        ),
         (
             "credits_unexplained",
             "A fall in the balance that no call accounts for.",
-            credits(ledger.unexplained),
+            credits(ledger.figures.unexplained),
         ),
         ("ledger_backlog", "Journal entries that the database has yet to store.", count(state.journal)),
     ]

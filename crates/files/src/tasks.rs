@@ -83,13 +83,13 @@ impl TaskFile {
         config: &Config,
         reading: &Reading,
     ) -> Result<Self, Error> {
-        reading.check().map_err(Error)?;
+        reading.check().map_err(Error::from)?;
         let search = config.profile.search.clone().filter(|_| reading.asked.is_a_rank_check());
         let reading = &Reading { endpoint: reading.endpoint.clone().or(search), ..reading.clone() };
         let form = reading.template.as_ref().map(Form::read).transpose()?;
-        let checked = Collector::new(config, reading, form).and_then(|mut collector| {
+        let checked = Collector::new(config, reading, form).map_err(Error::from).and_then(|mut collector| {
             format::read(input, name, &mut collector)?;
-            collector.finish()
+            Ok(collector.finish()?)
         });
         Ok(Self { name: name.into(), checked: checked.map_err(|cause| Error::in_file(name, cause))? })
     }

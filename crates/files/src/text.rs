@@ -1,8 +1,8 @@
 //! Bytes into text, as editors and spreadsheets save it.
 
-use std::io::{self, BufRead, Read};
+use std::io::BufRead;
 
-use creditfleet_model::input::{at_line, unreadable};
+use creditfleet_model::input::{Error, at_line, unreadable};
 use creditfleet_model::suggest::excerpt;
 use creditfleet_model::tag::MAX_TAGS_BYTES;
 use creditfleet_model::task::MAX_PAYLOAD_BYTES;
@@ -12,7 +12,7 @@ pub const MAX_TASK_BYTES: usize = MAX_PAYLOAD_BYTES + 2 * MAX_TAGS_BYTES;
 pub const TOO_LONG: &str = "the task is over the limit of 1 MB";
 
 /// The text that starts on `line`, unless any of it is damaged.
-pub fn checked(bytes: &[u8], line: u64) -> Result<&str, String> {
+pub fn checked(bytes: &[u8], line: u64) -> Result<&str, Error> {
     // U+FFFD is what a decoder, this one or an earlier program's, leaves in place of damage.
     let damaged = |text: &str| text.contains(['\0', '\u{fffd}']);
     str::from_utf8(bytes).ok().filter(|text| !damaged(text)).ok_or_else(|| {
@@ -36,7 +36,7 @@ impl<R: BufRead> Lines<R> {
         Self { input, after_cr: false, number: 0 }
     }
 
-    pub fn read(&mut self) -> Result<Option<String>, String> {
+    pub fn read(&mut self) -> Result<Option<String>, Error> {
         if self.after_cr && self.input.fill_buf().map_err(unreadable)?.starts_with(b"\n") {
             self.input.consume(1);
         }

@@ -26,7 +26,6 @@ const BALANCE_POLL: Duration = Duration::from_millis(25);
 
 /// A job, and the figures that it is set against.
 pub struct Question<'a> {
-    pub name: &'a str,
     pub file: &'a TaskFile,
     pub options: &'a JobOptions,
     pub funds: Funds,
@@ -79,7 +78,6 @@ impl Question<'_> {
         let forecast = askers.forecast(config, ledger, state.time()).await?;
         let priced = Priced::of(config, store, self.file, &forecast).await?;
         let application = Application {
-            name: self.name,
             options: self.options,
             lanes: &priced.lanes,
             funds: self.funds,
@@ -188,7 +186,7 @@ fn cost(least: Credits, worst: Option<Credits>, cap: Option<Credits>, config: &C
             format!("{}, its max_credits; without that, {}", config.priced(cap), config.priced(worst))
         }
         (Some(most), _) | (None, Some(most)) => config.priced(most),
-        (None, None) => "what --max-credits allows".into(),
+        (None, None) => "what its max_credits allows".into(),
     };
     format!("Cost: at least {}, and at most {most}.", config.priced(least.min(cap.unwrap_or(Credits::MAX))))
 }

@@ -44,7 +44,7 @@ pub struct Forecast {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Asker {
     request: Fingerprint,
-    circle: u32,
+    clients_hash: u32,
     priority: Priority,
     position: u32,
     terms: u32,
@@ -52,7 +52,7 @@ struct Asker {
 
 #[derive(Default)]
 pub struct Askers {
-    /// Twins are together, and among them those of one circle, with the one that would hold the credits first.
+    /// Twins are together, and among them those of the same clients, with the one that would hold the credits first.
     sorted: Vec<Asker>,
     terms: Vec<(Credits, Duration)>,
 }
@@ -82,8 +82,8 @@ impl Askers {
             });
             let request = Fingerprint::of(&task.endpoint, &task.payload);
             askers.sorted.reserve_exact((file.len() - u64::from(position)) as usize);
-            let circle = config.budget.by_tag.circle_of(task.tags.as_deref());
-            askers.sorted.push(Asker { request, circle, priority: task.priority, position, terms });
+            let clients_hash = config.budget.by_tag.clients_hash(task.tags.as_deref());
+            askers.sorted.push(Asker { request, clients_hash, priority: task.priority, position, terms });
         }
         askers.sorted.sort_unstable();
         Ok(askers)
@@ -125,11 +125,12 @@ impl Askers {
                     forecast.oldest =
                         forecast.oldest.max(now.duration_since(found.fetched_at).unsigned_abs());
                     Need::Nothing
-                } else if let Some((request, circle)) = calling.replace((asker.request, asker.circle))
+                } else if let Some((request, clients_hash)) =
+                    calling.replace((asker.request, asker.clients_hash))
                     && request == asker.request
                 {
                     forecast.twins += 1;
-                    if circle == asker.circle { Need::Nothing } else { Need::Reservation }
+                    if clients_hash == asker.clients_hash { Need::Nothing } else { Need::Reservation }
                 } else {
                     continue;
                 };

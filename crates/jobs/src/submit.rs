@@ -57,14 +57,14 @@ impl Submission<'_> {
             return Err(NO_LEADER);
         }
         let mut question =
-            Question { name, file, options, funds: state.funds(), pace: state.pace(), supersedes: None };
+            Question { file, options, funds: state.funds(), pace: state.pace(), supersedes: None };
         let mut estimate = question.answer(config, store, Some(ledger)).await?;
         if estimate.ruling.decision.verdict != Verdict::Admitted && !state.balance_is_fresh() {
             (question.funds, _) = fresh_funds(store).await?;
             estimate = question.answer(config, store, Some(ledger)).await?;
         }
         if estimate.ruling.is_malformed {
-            return Err(Error::BadInput(without_flags(&estimate.ruling.decision.text)));
+            return Err(Error::BadInput(estimate.ruling.decision.told(name)));
         }
         let foreseen = self.foreseen(name, estimate);
         if order.dry_run || foreseen.verdict == "refused" {
@@ -89,7 +89,6 @@ impl Submission<'_> {
         if job.state == Stage::Refused {
             store.cancel(&name).await?;
         }
-        let message = without_flags(&message);
         Ok(Submitted { job: name, verdict, message, started: job.state != Stage::Refused, ..foreseen })
     }
 
@@ -99,26 +98,17 @@ impl Submission<'_> {
             [cost].into_iter().chain(reuse).chain(prospects).chain(runway.filter(|_| self.is_an_admins));
         Submitted {
             job: name.into(),
-            verdict: match ruling.decision.verdict {
-                Verdict::Admitted => "admitted",
-                Verdict::Degraded => "degraded",
-                Verdict::Refused => "refused",
-            },
-            message: without_flags(&if self.order.dry_run {
-                ruling.foretold()
+            verdict: ruling.decision.verdict.as_str(),
+            message: if self.order.dry_run {
+                ruling.decision.foretold(name)
             } else {
-                ruling.decision.text
-            }),
+                ruling.decision.told(name)
+            },
             tasks: self.file.len(),
             least_credits: least,
             most_credits: most,
-            notes: notes.map(|note| without_flags(&note)).chain(self.file.notes()).collect(),
+            notes: notes.chain(self.file.notes()).collect(),
             started: false,
         }
     }
-}
-
-/// Advice names the flags of `submit`, which here are options.
-fn without_flags(text: &str) -> String {
-    text.replace("--max-credits", "max_credits").replace("--policy degrade", "the policy `degrade`")
 }

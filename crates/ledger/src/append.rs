@@ -1,6 +1,6 @@
 //! Storing a batch exactly once.
 
-use creditfleet_model::record::{Attempt, Event, JobRecord, Window};
+use creditfleet_model::record::{Attempt, Event, JobRecord, Reconciliation};
 use creditfleet_model::result::TaskResult;
 
 use crate::schema::Identity;
@@ -42,7 +42,7 @@ pub struct Batch {
     pub to: Cursor,
     pub attempts: Vec<Attempt>,
     pub results: Vec<TaskResult>,
-    pub windows: Vec<Window>,
+    pub reconciliations: Vec<Reconciliation>,
     pub events: Vec<Event>,
     pub jobs: Vec<JobRecord>,
     /// Whether to take its answers into their index at once.
@@ -59,10 +59,10 @@ impl Ledger {
     /// `batch.from` it writes nothing and returns false. After an error the batch may have been stored:
     /// the cursor tells.
     pub async fn append(&self, batch: Batch) -> Result<bool, Error> {
-        let Batch { epoch, from, to, attempts, results, windows, events, jobs, is_indexed } = batch;
+        let Batch { epoch, from, to, attempts, results, reconciliations, events, jobs, is_indexed } = batch;
         let transaction = self.pool.begin().await?;
         let session = &transaction.session;
-        let rows = attempts.len().max(results.len()).max(windows.len()).max(events.len());
+        let rows = attempts.len().max(results.len()).max(reconciliations.len()).max(events.len());
         let first_seq = self.reserve(session, rows as i64).await?;
 
         let stored = session.query(READ_CURSOR, values![key(&epoch)]).await?.pop();
@@ -70,14 +70,14 @@ impl Ledger {
             transaction.roll_back().await?;
             return Ok(false);
         }
-        let windows = history::place(windows, &attempts);
+        let reconciliations = history::place(reconciliations, &attempts);
         jobs::store(session, jobs).await?;
         attempts::store(session, first_seq, attempts).await?;
         if is_indexed {
             answers::index(session, first_seq..first_seq + rows as i64, &results).await?;
         }
         results::store(session, first_seq, results).await?;
-        history::store(session, first_seq, windows, events).await?;
+        history::store(session, first_seq, reconciliations, events).await?;
         session.insert(&CURSORS, values![key(epoch), to.journal, to.results].into()).await?;
         transaction.commit().await?;
         Ok(true)

@@ -34,7 +34,7 @@ impl Ledger {
     /// Every job that has results, from the earliest.
     pub async fn jobs_with_results(&self) -> Result<Vec<JobKey>, Error> {
         let sql = "SELECT DISTINCT job, job_id FROM result_counts ORDER BY job_id, job";
-        self.pool.read(sql, [], |mut row| Ok(JobKey { name: row.take()?, id: row.take()? })).await
+        self.pool.read(sql, [], |mut row| Ok(JobKey { name: row.get("job")?, id: row.get("job_id")? })).await
     }
 
     /// How many tasks have failed and have no later result.
@@ -53,11 +53,17 @@ impl Ledger {
 
     /// The reasons of a job's current results, the most common first.
     pub async fn reasons(&self, job: &str) -> Result<Vec<Reason>, Error> {
-        let sql = "SELECT status, reason, CAST(SUM(tasks) AS BIGINT), COALESCE(MIN(detail), '')
+        let sql =
+            "SELECT status, reason, CAST(SUM(tasks) AS BIGINT) AS total, COALESCE(MIN(detail), '') AS detail
             FROM result_counts WHERE job = $1 AND job_id = $2 AND status <> 'succeeded' AND tasks > 0
             GROUP BY status, reason ORDER BY 3 DESC, 1, 2";
         let read = |mut row: Row| {
-            Ok(Reason { status: row.take()?, reason: row.take()?, count: row.take()?, detail: row.take()? })
+            Ok(Reason {
+                status: row.get("status")?,
+                reason: row.get("reason")?,
+                count: row.get("total")?,
+                detail: row.get("detail")?,
+            })
         };
         self.pool.read(sql, self.find_job(job).await?.cells(), read).await
     }
@@ -65,10 +71,14 @@ impl Ledger {
     /// A job by endpoint, in the order of their names.
     pub async fn summary(&self, job: &str) -> Result<Vec<EndpointSummary>, Error> {
         let count = |status: Status| {
-            format!("CAST(SUM(CASE status WHEN '{}' THEN tasks ELSE 0 END) AS BIGINT)", status.as_str())
+            format!(
+                "CAST(SUM(CASE status WHEN '{0}' THEN tasks ELSE 0 END) AS BIGINT) AS {0}",
+                status.as_str()
+            )
         };
         let sql = format!(
-            "SELECT endpoint, {}, CAST(SUM(confirmed) AS BIGINT), CAST(SUM(unreported) AS BIGINT) FROM (
+            "SELECT endpoint, {}, CAST(SUM(confirmed) AS BIGINT) AS confirmed,
+                CAST(SUM(unreported) AS BIGINT) AS unreported FROM (
                 SELECT endpoint, status, tasks, 0 AS confirmed, 0 AS unreported
                 FROM result_counts WHERE job = $1 AND job_id = $2 AND tasks > 0
                 UNION ALL SELECT endpoint, '', 0, confirmed_micros, unknown_micros
@@ -78,14 +88,14 @@ impl Ledger {
         );
         let read = |mut row: Row| {
             Ok(EndpointSummary {
-                endpoint: row.take()?,
-                succeeded: row.take()?,
-                failed: row.take()?,
-                skipped: row.take()?,
-                rejected: row.take()?,
-                cancelled: row.take()?,
-                confirmed: row.take()?,
-                unknown: row.take()?,
+                endpoint: row.get("endpoint")?,
+                succeeded: row.get("succeeded")?,
+                failed: row.get("failed")?,
+                skipped: row.get("skipped")?,
+                rejected: row.get("rejected")?,
+                cancelled: row.get("cancelled")?,
+                confirmed: row.get("confirmed")?,
+                unknown: row.get("unreported")?,
             })
         };
         self.pool.read(&sql, self.find_job(job).await?.cells(), read).await

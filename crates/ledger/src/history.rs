@@ -1,7 +1,7 @@
-//! Reconciliation windows and events.
+//! Reconciliation reconciliations and events.
 
 use creditfleet_model::Credits;
-use creditfleet_model::record::{Attempt, Event, Figures, Window};
+use creditfleet_model::record::{Attempt, Event, Figures, Reconciliation};
 
 use crate::sql::{Row, Session, Table, values};
 use crate::{Error, Ledger};
@@ -15,33 +15,33 @@ const WINDOWS: Table = Table {
 
 const EVENTS: Table = Table { name: "events", columns: "seq, at_ms, kind, job, text", on_conflict: "" };
 
-/// Pairs each window with the unknown charges of its batch that came after it. A batch does not keep
+/// Pairs each reconciliation with the unknown charges of its batch that came after it. A batch does not keep
 /// the order between the two, so this goes by the clock.
-pub fn place(windows: Vec<Window>, attempts: &[Attempt]) -> Vec<(Window, Credits)> {
-    let place = |window: Window| {
+pub fn place(reconciliations: Vec<Reconciliation>, attempts: &[Attempt]) -> Vec<(Reconciliation, Credits)> {
+    let place = |reconciliation: Reconciliation| {
         let later = attempts.iter().filter(|attempt| {
             let ended_ms = attempt.sent_at.as_millisecond() + i64::from(attempt.latency_ms);
-            attempt.charged.is_none() && ended_ms > window.closed_at.as_millisecond()
+            attempt.charged.is_none() && ended_ms > reconciliation.closed_at.as_millisecond()
         });
         let unknown = later.map(|attempt| attempt.price).sum();
-        (window, unknown)
+        (reconciliation, unknown)
     };
-    windows.into_iter().map(place).collect()
+    reconciliations.into_iter().map(place).collect()
 }
 
-/// Runs after the batch's attempts are stored. Each window notes the sum of the unknown charges logged
+/// Runs after the batch's attempts are stored. Each reconciliation notes the sum of the unknown charges logged
 /// before it, from which [`Ledger::figures`] tells how many came since.
 pub async fn store(
     session: &Session,
     first_seq: i64,
-    windows: Vec<(Window, Credits)>,
+    reconciliations: Vec<(Reconciliation, Credits)>,
     events: Vec<Event>,
 ) -> Result<(), Error> {
-    if !windows.is_empty() {
+    if !reconciliations.is_empty() {
         let sql = "SELECT CAST(COALESCE(SUM(unknown_micros), 0) AS BIGINT) FROM spending_by_day";
         let logged = session.query(sql, []).await?.pop().map_or(Ok(Credits::ZERO), Row::only)?;
-        let rows = (first_seq..).zip(windows).flat_map(|(seq, (window, later))| {
-            let Window { closed_at, balance, totals, note } = window;
+        let rows = (first_seq..).zip(reconciliations).flat_map(|(seq, (reconciliation, later))| {
+            let Reconciliation { closed_at, balance, totals, note } = reconciliation;
             let Figures { confirmed, unknown, reconciled, assumed, unexplained } = totals;
             let before = logged - later;
             values![
@@ -65,13 +65,13 @@ pub async fn store(
 }
 
 impl Ledger {
-    /// The newest windows, newest first.
-    pub async fn windows(&self, limit: usize) -> Result<Vec<Window>, Error> {
+    /// The newest reconciliations, newest first.
+    pub async fn reconciliations(&self, limit: usize) -> Result<Vec<Reconciliation>, Error> {
         let sql = "SELECT closed_at_ms, balance_micros, confirmed_micros, unknown_micros, reconciled_micros,
             assumed_micros, unexplained_micros, note FROM windows ORDER BY seq DESC LIMIT $1";
         let read = |mut row: Row| {
             let (closed_at, balance) = (row.get("closed_at_ms")?, row.get("balance_micros")?);
-            Ok(Window { closed_at, balance, totals: read_figures(&mut row)?, note: row.get("note")? })
+            Ok(Reconciliation { closed_at, balance, totals: read_figures(&mut row)?, note: row.get("note")? })
         };
         self.pool.read(sql, values![limit as u64], read).await
     }
@@ -90,7 +90,7 @@ impl Ledger {
         self.pool.read(sql, values![limit as u64], read).await
     }
 
-    /// The books as SQL knows them, to restore a wiped Redis: the last window, and what was logged since.
+    /// The books as SQL knows them, to restore a wiped Redis: the last reconciliation, and what was logged since.
     pub async fn figures(&self) -> Result<Figures, Error> {
         let sql = "SELECT logged.confirmed AS confirmed_micros,
                 logged.unreported + COALESCE(unknown_micros - logged_unknown_micros, 0) AS unknown_micros,
@@ -102,7 +102,7 @@ impl Ledger {
             LEFT JOIN windows ON seq = (SELECT MAX(seq) FROM windows)";
         let figures =
             self.pool.read(sql, [], |mut row| read_figures(&mut row)).await?.pop().unwrap_or_default();
-        // A late reply may have taken back an unknown charge that a window had already closed.
+        // A late reply may have taken back an unknown charge that a reconciliation had already closed.
         Ok(Figures { unknown: figures.unknown.max(Credits::ZERO), ..figures })
     }
 }

@@ -18,8 +18,8 @@ const TAG_SETS: usize = 20_000;
 
 const COLUMNS: &str = "id, job, endpoint, priority, status, reason, detail, attempts, http_status,
     charged_micros, total_micros, unknown_micros, request_id, finished_at_ms, payload,
-    COALESCE(tags_as_written, tags), replay";
-const MORE_COLUMNS: &str = "job_id, reuse, reused_seq, reused_from, fetched_at_ms, saved_micros";
+    COALESCE(tags_as_written, tags) AS written_tags, replay,
+    job_id, reuse, reused_seq, reused_from, fetched_at_ms, saved_micros";
 /// The key of the index `results_in_order`, within a job.
 const TASK_ORDER: &str = "task_order, branch, seq";
 
@@ -110,7 +110,7 @@ impl Ledger {
             return Ok((Vec::new(), None));
         };
         let sql = format!(
-            "SELECT {COLUMNS}, {}, {}, {TASK_ORDER}, (SELECT cells {}), {MORE_COLUMNS}
+            "SELECT {COLUMNS}, {} AS body, {}, {TASK_ORDER}, (SELECT cells {}) AS kept
             FROM results LEFT JOIN result_details ON result_seq = seq WHERE seq {}",
             selection.of_body("body", "NULL"),
             DETAILS.columns,
@@ -130,8 +130,11 @@ impl Ledger {
             return self.sizes_from(selection, "", "seq", values![after].into()).await;
         }
         let sql = "SELECT task_order, branch FROM results WHERE seq = $1";
-        let place =
-            self.pool.read(sql, values![after], |mut row| Ok((row.take()?, row.take()?))).await?.pop();
+        let place = self
+            .pool
+            .read(sql, values![after], |mut row| Ok((row.get("task_order")?, row.get("branch")?)))
+            .await?
+            .pop();
         let (mut sizes, from) = match place {
             Some::<(i64, String)>((task @ 1.., branch)) => (Vec::new(), values![task, branch, after]),
             // Those that have no order come first, as they were stored. SQLite cannot seek among them by the whole key.
@@ -157,13 +160,13 @@ impl Ledger {
     ) -> Result<Vec<(i64, u64)>, Error> {
         let (matches, mut parameters) = self.condition(selection);
         let sql = format!(
-            "SELECT seq, {SIZE} + COALESCE({}, 0) + COALESCE((SELECT octet_length(cells) {}), 0) FROM results
-            WHERE {matches} {narrowing} AND ({key}) > ({}) ORDER BY {key} LIMIT {PAGE_ROWS} + 1",
+            "SELECT seq, {SIZE} + COALESCE({}, 0) + COALESCE((SELECT octet_length(cells) {}), 0) AS size
+            FROM results WHERE {matches} {narrowing} AND ({key}) > ({}) ORDER BY {key} LIMIT {PAGE_ROWS} + 1",
             selection.of_body("octet_length(body)", "0"),
             kept::OF_RESULT,
             places(from, &mut parameters)
         );
-        self.pool.read(&sql, parameters, |mut row| Ok((row.take()?, row.take()?))).await
+        self.pool.read(&sql, parameters, |mut row| Ok((row.get("seq")?, row.get("size")?))).await
     }
 
     fn condition(&self, selection: &Selection) -> (String, Vec<Value>) {
@@ -206,45 +209,50 @@ fn places(values: impl IntoIterator<Item = Value>, parameters: &mut Vec<Value>) 
 
 fn read(mut row: Row) -> Result<(i64, TaskResult), Error> {
     let mut result = TaskResult {
-        id: row.take()?,
-        job: row.take()?,
-        endpoint: row.take()?,
-        priority: row.take()?,
-        status: row.take()?,
-        reason: row.take()?,
-        detail: row.take()?,
-        attempts: row.take()?,
-        http_status: row.take()?,
-        credits_charged: row.take()?,
-        credits_total: row.take()?,
-        credits_unknown: row.take()?,
-        request_id: row.take()?,
-        finished_at: row.take()?,
-        payload: row.take()?,
-        tags: row.take()?,
-        replay: row.take()?,
-        body: row.take()?,
+        id: row.get("id")?,
+        job: row.get("job")?,
+        endpoint: row.get("endpoint")?,
+        priority: row.get("priority")?,
+        status: row.get("status")?,
+        reason: row.get("reason")?,
+        detail: row.get("detail")?,
+        attempts: row.get("attempts")?,
+        http_status: row.get("http_status")?,
+        credits_charged: row.get("charged_micros")?,
+        credits_total: row.get("total_micros")?,
+        credits_unknown: row.get("unknown_micros")?,
+        request_id: row.get("request_id")?,
+        finished_at: row.get("finished_at_ms")?,
+        payload: row.get("payload")?,
+        tags: row.get("written_tags")?,
+        replay: row.get("replay")?,
+        body: row.get("body")?,
         ..TaskResult::default()
     };
-    row.take::<Option<i64>>()?;
     result.lineage = Lineage {
-        parent: row.take()?,
-        page: row.take()?,
-        items_before: row.take()?,
-        stopped: row.take()?,
-        found_at: row.take()?,
-        found: row.take()?,
-        unread: row.take()?,
-        ticket: row.take()?,
-        chain: row.take()?,
+        parent: row.get("parent")?,
+        page: row.get("page")?,
+        items_before: row.get("items_before")?,
+        stopped: row.get("stopped")?,
+        found_at: row.get("found_at")?,
+        found: row.get("found")?,
+        unread: row.get("unread")?,
+        ticket: row.get("ticket")?,
+        chain: row.get("chain")?,
     };
-    result.content_type = row.take()?;
-    let (task, branch, seq): (i64, String, i64) = (row.take()?, row.take()?, row.take()?);
+    result.content_type = row.get("content_type")?;
+    let (task, branch, seq): (i64, String, i64) =
+        (row.get("task_order")?, row.get("branch")?, row.get("seq")?);
     result.row.order = (task > 0).then(|| format!("{task}{branch}").parse().ok()).flatten();
-    result.row.kept = row.take()?;
-    (result.job_id, result.reuse) = (row.take()?, row.take()?);
-    if let Some(seq) = row.take()? {
-        result.reused = Some(Reused { seq, from: row.take()?, fetched_at: row.take()?, saved: row.take()? });
+    result.row.kept = row.get("kept")?;
+    (result.job_id, result.reuse) = (row.get("job_id")?, row.get("reuse")?);
+    if let Some(seq) = row.get("reused_seq")? {
+        result.reused = Some(Reused {
+            seq,
+            from: row.get("reused_from")?,
+            fetched_at: row.get("fetched_at_ms")?,
+            saved: row.get("saved_micros")?,
+        });
     }
     Ok((seq, result))
 }

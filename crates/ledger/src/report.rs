@@ -51,19 +51,21 @@ impl Ledger {
         };
         let sums =
             ["calls", "confirmed_micros", "unknown_calls", "unknown_micros", "below_price", "full_price"]
-                .map(|column| format!("CAST(SUM({column}) AS BIGINT)"))
+                .map(|column| format!("CAST(SUM({column}) AS BIGINT) AS all_{column}"))
                 .join(", ");
         let sql = format!(
-            "SELECT {key}, {sums} FROM {source} WHERE day BETWEEN $1 AND $2 AND calls > 0 GROUP BY 1 ORDER BY 1"
+            "SELECT {key} AS grouped, {sums} FROM {source}
+            WHERE day BETWEEN $1 AND $2 AND calls > 0 GROUP BY 1 ORDER BY 1"
         );
         self.pool.read(&sql, parameters, read).await
     }
 
     /// What each day since `from` cost, with unknown charges at catalog price.
     pub async fn spent_by_day(&self, from: Date) -> Result<Vec<(Date, Credits)>, Error> {
-        let sql = "SELECT day, CAST(SUM(confirmed_micros + unknown_micros) AS BIGINT) FROM spending_by_day
+        let sql =
+            "SELECT day, CAST(SUM(confirmed_micros + unknown_micros) AS BIGINT) AS spent FROM spending_by_day
             WHERE day >= $1 AND calls > 0 GROUP BY day ORDER BY day";
-        self.pool.read(sql, values![from], |mut row| Ok((row.take()?, row.take()?))).await
+        self.pool.read(sql, values![from], |mut row| Ok((row.get("day")?, row.get("spent")?))).await
     }
 }
 
@@ -81,12 +83,15 @@ fn attempts_as_totals() -> String {
 
 fn read(mut row: Row) -> Result<ReportRow, Error> {
     Ok(ReportRow {
-        key: row.take()?,
-        calls: row.take()?,
-        confirmed: row.take()?,
-        unknown_calls: row.take()?,
-        unknown: row.take()?,
+        key: row.get("grouped")?,
+        calls: row.get("all_calls")?,
+        confirmed: row.get("all_confirmed_micros")?,
+        unknown_calls: row.get("all_unknown_calls")?,
+        unknown: row.get("all_unknown_micros")?,
         saved: Credits::ZERO,
-        always_below_catalog: matches!((row.take::<u64>()?, row.take::<u64>()?), (1.., 0)),
+        always_below_catalog: matches!(
+            (row.get::<u64>("all_below_price")?, row.get::<u64>("all_full_price")?),
+            (1.., 0)
+        ),
     })
 }

@@ -95,8 +95,13 @@ pub async fn store(session: &Session, first_seq: i64, mut results: Vec<TaskResul
 
     if any_replayed {
         for mut row in session.query(SUPERSEDE, values![first_seq]).await? {
-            let (job, job_id, endpoint, status, reason): (String, _, String, _, Option<String>) =
-                (row.take()?, row.take()?, row.take()?, row.take()?, row.take()?);
+            let (job, job_id, endpoint, status, reason): (String, _, String, _, Option<String>) = (
+                row.get("job")?,
+                row.get("job_id")?,
+                row.get("endpoint")?,
+                row.get("status")?,
+                row.get("reason")?,
+            );
             counts.entry(stored((&job, job_id, &endpoint, status, reason.as_deref()))).or_default().tasks -=
                 1;
         }

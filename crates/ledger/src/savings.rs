@@ -77,7 +77,7 @@ impl Ledger {
     async fn savings(&self, by: &By, period: &Period) -> Result<Vec<(String, Credits)>, Error> {
         let (key, parameters) = self.result_key(by, period);
         let sql = format!(
-            "SELECT {key}, CAST(SUM(saved_micros) AS BIGINT) FROM results
+            "SELECT {key} AS grouped, CAST(SUM(saved_micros) AS BIGINT) AS saved FROM results
             WHERE reused_seq IS NOT NULL AND {IN_PERIOD} GROUP BY 1"
         );
         let day_of = |quarter: &str| {
@@ -85,8 +85,8 @@ impl Ledger {
             Some(period.zone.to_datetime(start).date().to_string())
         };
         let read = |mut row: Row| {
-            let key: String = row.take()?;
-            Ok((if *by == By::Day { day_of(&key).unwrap_or(key) } else { key }, row.take()?))
+            let key: String = row.get("grouped")?;
+            Ok((if *by == By::Day { day_of(&key).unwrap_or(key) } else { key }, row.get("saved")?))
         };
         self.pool.read(&sql, parameters, read).await
     }
@@ -103,13 +103,15 @@ impl Ledger {
                 SELECT reused_seq AS answer, {key} AS user_key,
                     saved_micros * 1.0 / (COUNT(*) OVER (PARTITION BY reused_seq) + 1) AS share
                 FROM results WHERE reused_seq IS NOT NULL AND {IN_PERIOD})
-            SELECT {key}, user_key,
-                CAST(ROUND(SUM(CASE WHEN charged_micros IS NULL THEN 0 ELSE share END)) AS BIGINT),
-                CAST(ROUND(SUM(CASE WHEN charged_micros IS NULL THEN share ELSE 0 END)) AS BIGINT)
+            SELECT {key} AS payer, user_key,
+                CAST(ROUND(SUM(CASE WHEN charged_micros IS NULL THEN 0 ELSE share END)) AS BIGINT) AS confirmed,
+                CAST(ROUND(SUM(CASE WHEN charged_micros IS NULL THEN share ELSE 0 END)) AS BIGINT) AS unreported
             FROM uses JOIN results ON seq = answer WHERE {IN_PERIOD} GROUP BY 1, 2"
         );
         self.pool
-            .read(&sql, parameters, |mut row| Ok((row.take()?, row.take()?, row.take()?, row.take()?)))
+            .read(&sql, parameters, |mut row| {
+                Ok((row.get("payer")?, row.get("user_key")?, row.get("confirmed")?, row.get("unreported")?))
+            })
             .await
     }
 }

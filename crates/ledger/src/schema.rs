@@ -54,8 +54,8 @@ pub struct Identity {
 impl Identity {
     /// Reads `format` and `id`, and refuses a format that this program does not know.
     pub fn read(row: &mut Row) -> Result<Self, Error> {
-        match row.take()? {
-            format @ ..=FORMAT => Ok(Self { format, id: row.take()? }),
+        match row.get("format")? {
+            format @ ..=FORMAT => Ok(Self { format, id: row.get("id")? }),
             format => Err(Error::fatal(format!(
                 "the ledger has format {format}, which is newer than the format {FORMAT} that this \
                  creditfleet knows: upgrade creditfleet"

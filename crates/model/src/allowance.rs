@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 use crate::tag::parse_tags;
@@ -73,7 +74,7 @@ impl Allowances {
     }
 
     /// The same for tasks that fall under the same allowances, and 0 for those under none.
-    pub fn circle_of(&self, tags: Option<&str>) -> u32 {
+    pub fn clients_hash(&self, tags: Option<&str>) -> u32 {
         let clients = self.clients_of(tags);
         if clients.is_empty() {
             return 0;
@@ -106,6 +107,19 @@ impl Allowances {
             .and_then(|values| values.get(&client.value).or(values.get(EACH_OTHER)))
             .copied()
             .unwrap_or_default()
+    }
+}
+
+impl Serialize for Standing {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([
+            ("daily", self.allowance.daily),
+            ("monthly", self.allowance.monthly),
+            ("spent_today", Some(self.spent_today)),
+            ("spent_this_month", Some(self.spent_this_month)),
+            ("reserved", Some(self.reserved)),
+            ("available", self.available()),
+        ])
     }
 }
 

@@ -3,8 +3,6 @@
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::suggest::excerpt;
-
 /// A base URL, ending in a slash. The error does not quote the text, which may hold a secret.
 pub fn parse_base_url(text: &str) -> Result<Url, String> {
     let mut url = (Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https")))

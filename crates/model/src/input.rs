@@ -1,24 +1,49 @@
 //! A user's file: its bytes as text, and what is wrong with it.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// Bad input. The message names the file, and the line where there is one.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
+/// Bad input, and as much as is known of its place.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Error {
+    pub file: Option<String>,
+    /// In a workbook, where `line` is a row.
+    pub sheet: Option<String>,
+    pub line: Option<u64>,
+    pub cause: String,
+}
 
 impl Error {
-    pub fn in_file(path: &Path, cause: impl Display) -> Self {
-        Self(format!("{}: {cause}", path.display()))
+    pub fn in_file(path: &Path, cause: impl Into<Self>) -> Self {
+        Self { file: Some(path.display().to_string()), ..cause.into() }
     }
 }
 
-pub fn at_line(line: u64, cause: impl Display) -> String {
-    format!("line {line}: {cause}")
+impl<Text: Into<String>> From<Text> for Error {
+    fn from(cause: Text) -> Self {
+        Self { cause: cause.into(), ..Self::default() }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.file.iter().try_for_each(|file| write!(f, "{file}: "))?;
+        match (&self.sheet, self.line) {
+            (Some(sheet), Some(row)) => write!(f, "sheet `{sheet}`, row {row}: {}", self.cause),
+            (None, Some(line)) => write!(f, "line {line}: {}", self.cause),
+            (_, None) => f.write_str(&self.cause),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+pub fn at_line(line: u64, cause: impl Into<Error>) -> Error {
+    let error = cause.into();
+    Error { line: error.line.or(Some(line)), ..error }
 }
 
 /// Drops a byte-order mark and turns UTF-16 into UTF-8. Other bytes pass through.

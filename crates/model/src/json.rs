@@ -9,7 +9,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::members::members;
+pub use self::members::Members;
 use crate::suggest::excerpt;
 use crate::yaml;
 
@@ -18,6 +18,15 @@ use crate::yaml;
 pub struct Pointer(String);
 
 impl Pointer {
+    /// The names and positions that it goes through, unescaped.
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = Cow<'_, str>> {
+        self.0[1..].split('/').map(unescaped)
+    }
+
+    pub fn last_step(&self) -> Self {
+        Self(self.0[self.0.rfind('/').unwrap_or_default()..].into())
+    }
+
     /// The JSON text that it names, unless that is missing or null. `/` alone names all of `json`.
     pub fn find<'a>(&self, json: &'a str) -> Option<&'a str> {
         pointed(json, if self.0 == "/" { "" } else { &self.0 }).filter(|found| *found != "null")
@@ -61,6 +70,10 @@ pub fn readable(body: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(body).0
 }
 
+pub fn members(json: &str) -> Option<Vec<(String, &RawValue)>> {
+    serde_json::from_str::<Members<String>>(json).ok().map(|members| members.0)
+}
+
 /// Of a repeated name the last counts.
 pub fn member<'a>(json: &'a str, name: &str) -> Option<&'a str> {
     members(json)?.into_iter().rfind(|(found, _)| found == name).map(|(_, value)| value.get())
@@ -95,8 +108,12 @@ pub fn unquote(json: &str) -> Cow<'_, str> {
 pub fn pointed<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {
     pointer.split('/').skip(1).try_fold(json.trim(), |json, step| match json.starts_with('[') {
         true => Some(elements(json)?.get(step.parse::<usize>().ok()?)?.get()),
-        false => member(json, &step.replace("~1", "/").replace("~0", "~")),
+        false => member(json, &unescaped(step)),
     })
+}
+
+fn unescaped(step: &str) -> Cow<'_, str> {
+    if step.contains('~') { step.replace("~1", "/").replace("~0", "~").into() } else { step.into() }
 }
 
 /// An object with that member set to `value`, or taken out.

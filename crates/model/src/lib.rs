@@ -15,6 +15,7 @@
 
 pub mod allowance;
 pub mod base_url;
+pub mod braces;
 pub mod chain;
 pub mod credits;
 pub mod input;

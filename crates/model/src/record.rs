@@ -64,13 +64,13 @@ pub struct Figures {
 
 /// One comparison of the balance with the books.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Window {
+pub struct Reconciliation {
     pub closed_at: Timestamp,
     /// `None` where the provider has no balance call.
     pub balance: Option<Credits>,
-    /// The running totals once the window had closed.
+    /// The running totals once the period had closed.
     pub totals: Figures,
-    /// Why the balance could not settle this window, such as `top-up` or `expiry`.
+    /// Why the balance could not settle this period, such as `top-up` or `expiry`.
     pub note: Option<String>,
 }
 

@@ -10,8 +10,6 @@ use crate::Credits;
 
 /// A longer reply fails its task.
 pub const MAX_REPLY_BYTES: usize = 32 << 20;
-/// How the detail of a pending answer begins.
-pub(crate) const PENDING: &str = "not ready yet: ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
@@ -76,14 +74,27 @@ pub struct Item {
     /// What went wrong, for people; empty on success. It never holds the API key.
     pub detail: String,
     pub body: Bytes,
+    pub caveat: Option<Caveat>,
+}
+
+/// What an outcome alone does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caveat {
     /// A rule has `reuse: false` for it: it is cut off, empty or another site's error page.
-    pub is_flawed: bool,
+    Flawed,
+    /// A rule says that the answer is not ready yet. To any call but a submit or a poll, that is transient.
+    Pending,
+    /// The server, which can be reached, did not take this call.
+    TurnedAway,
 }
 
 impl Item {
-    /// Whether a rule says that the answer is not ready yet. To any call but a submit or a poll, that is transient.
+    pub fn is_flawed(&self) -> bool {
+        self.caveat == Some(Caveat::Flawed)
+    }
+
     pub fn is_pending(&self) -> bool {
-        self.outcome == Outcome::Transient && self.detail.starts_with(PENDING)
+        self.caveat == Some(Caveat::Pending)
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Row {
 }
 
 /// Numbers with dots between, by which a job's results are sorted. The 17th task is `17`, its second page `17.2`, and
-/// the fifth follow-up of that page `17.2.5`. lua/modules/chains.lua makes the branches.
+/// the fifth follow-up of that page `17.2.5`. lua/modules/queue/chains.lua makes the branches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TaskOrder {
     /// From 1.

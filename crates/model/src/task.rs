@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn tags_are_strings() {
-        assert_eq!(parse_tags(r#"{"client":"acme"}"#).unwrap()["client"], "acme");
-        assert!(parse_tags(r#"{"client":7}"#).unwrap_err().contains("object of strings"));
+        assert_eq!(crate::tag::parse_tags(r#"{"client":"acme"}"#).unwrap()["client"], "acme");
+        assert!(crate::tag::parse_tags(r#"{"client":7}"#).unwrap_err().contains("object of strings"));
     }
 }

@@ -4,6 +4,7 @@ name: firecrawl
 base_url: https://api.firecrawl.dev/v2
 key: bearer
 timeouts: { request: 70s }
+clients_repeat_502: true
 
 reply:
   charge: [/creditsUsed, /data/metadata/creditsUsed]

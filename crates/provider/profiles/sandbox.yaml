@@ -21,7 +21,12 @@ reply:
 
 limit: { window: 1s }
 
-balance: { path: account/credits, total: /credits, expiring: /expiring_credits, expires_at: /expiring_expires_at }
+balance:
+  path: account/credits
+  total: /credits
+  permanent: /permanent_credits
+  expiring: /expiring_credits
+  expires_at: /expiring_expires_at
 
 fields: { page: number, max_tokens: number, max_completion_tokens: number, n: number, messages: json }
 

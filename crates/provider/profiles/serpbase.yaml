@@ -24,6 +24,7 @@ balance:
   path: account/credits
   interval: 1s
   total: /credits
+  permanent: /permanent_credits
   expiring: /expiring_credits
   expires_at: /expiring_expires_at
 

@@ -59,6 +59,9 @@ pub struct Profile {
     fields: BTreeMap<String, FieldType>,
     /// The endpoint of rank checks that name none.
     pub search: Option<String>,
+    /// The vendor's clients repeat a 502 whatever its headers say, so the gateway answers 500 in its place.
+    #[serde(default)]
+    pub clients_repeat_502: bool,
     #[serde(default)]
     pub catalog: Catalog,
 }

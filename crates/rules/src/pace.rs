@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! | --- | --- |
 //! | [`aimd`] | the rate, from throttles |
-//! | [`pulse`] | recent rates of calls and of spending |
+//! | [`recent`] | recent rates of calls and of spending |
 
 pub mod aimd;
-pub mod pulse;
+pub mod recent;

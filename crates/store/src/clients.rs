@@ -1,4 +1,4 @@
-//! Reading where clients stand with their allowances. lua/modules/allowances.lua keeps the figures.
+//! Reading where clients stand with their allowances. lua/modules/money/allowances.lua keeps the figures.
 
 use std::collections::{BTreeMap, HashMap};
 

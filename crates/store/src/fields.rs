@@ -64,11 +64,11 @@ pub(crate) fn instant(micros: u64) -> Timestamp {
     Timestamp::from_microsecond(micros as i64).unwrap_or(Timestamp::MAX)
 }
 
-/// Declares a struct whose members are named as a record's fields are, or as `= "field"` says. A script's reply
+/// Declares a struct whose members are named as a record's fields are. A script's reply
 /// must have every one of them. A plain hash need not, and a missing field is then zero.
 macro_rules! record {
     ($(#[$outer:meta])* pub struct $name:ident {
-        $($(#[$inner:meta])* $visibility:vis $member:ident: $kind:ty $(= $field:literal)?,)*
+        $($(#[$inner:meta])* $visibility:vis $member:ident: $kind:ty,)*
     }) => {
         $(#[$outer])*
         #[derive(Clone, Debug, Default, PartialEq)]
@@ -77,7 +77,7 @@ macro_rules! record {
         impl<'de> serde::Deserialize<'de> for $crate::fields::Replied<$name> {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
                 #[derive(serde::Deserialize)]
-                struct Sent { $($(#[serde(rename = $field)])? $member: <$kind as $crate::fields::Field>::Sent,)* }
+                struct Sent { $($member: <$kind as $crate::fields::Field>::Sent,)* }
                 let sent = Sent::deserialize(deserializer)?;
                 Ok(Self($name { $($member: $crate::fields::Field::received(sent.$member),)* }))
             }
@@ -87,7 +87,7 @@ macro_rules! record {
             fn from_redis_value(value: redis::Value) -> std::result::Result<Self, redis::ParsingError> {
                 let mut hash: std::collections::HashMap<String, String> = redis::from_redis_value(value)?;
                 Ok(Self {
-                    $($member: hash.remove([$($field,)? stringify!($member)][0])
+                    $($member: hash.remove(stringify!($member))
                         .map($crate::fields::Field::read).unwrap_or_default(),)*
                 })
             }

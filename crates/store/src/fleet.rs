@@ -86,13 +86,7 @@ impl Store {
     }
 
     pub(crate) async fn jobs(&self, names: &[String]) -> Result<Vec<Job>> {
-        Ok(self
-            .run(&Read { jobs: names, workers: &[] })
-            .await?
-            .jobs
-            .into_iter()
-            .map(|job| job.0.with_spare_apart())
-            .collect())
+        Ok(self.run(&Read { jobs: names, workers: &[] }).await?.jobs.into_iter().map(|job| job.0).collect())
     }
 
     pub async fn workers(&self) -> Result<Vec<Worker>> {

@@ -6,12 +6,10 @@ use creditfleet_config::Config;
 use creditfleet_config::window::Window;
 use creditfleet_model::job::{JobOptions, Replay};
 use creditfleet_model::reuse::{Fingerprint, Reuse};
-use creditfleet_model::suggest::excerpt;
-use creditfleet_model::task::{Policy, Task};
-use creditfleet_model::{Credits, task, units};
+use creditfleet_model::task;
+use creditfleet_model::task::Task;
 use creditfleet_provider::catalog::Catalog;
 use creditfleet_provider::quote::Quote;
-use jiff::Timestamp;
 
 use self::fields::{Fields, REPLAY_FIELD};
 
@@ -52,7 +50,7 @@ pub struct Arrival {
     /// Of a task that is not malformed.
     pub quote: Quote,
     /// The same for tasks that fall under the same allowances, and 0 for those under none.
-    pub circle: u32,
+    pub clients_hash: u32,
 }
 
 /// Where a task's answer is to come from.
@@ -110,7 +108,7 @@ impl Arrival {
             id,
             job,
             quote,
-            circle: 0,
+            clients_hash: 0,
         }
     }
 
@@ -121,7 +119,17 @@ impl Arrival {
             Err(why) => (Content::Malformed { task, named: false, why, counts: true }, Quote::default()),
         };
         let (job, answering) = (job.into(), Answering::Own);
-        Self { id, job, content, replay: None, is_too_large: false, job_reuse, answering, quote, circle: 0 }
+        Self {
+            id,
+            job,
+            content,
+            replay: None,
+            is_too_large: false,
+            job_reuse,
+            answering,
+            quote,
+            clients_hash: 0,
+        }
     }
 
     /// Its task, unless it is malformed or a start entry.
@@ -132,7 +140,7 @@ impl Arrival {
     /// Holds a task against the config's windows and allowances.
     pub fn under(mut self, config: &Config) -> Self {
         let Content::Task { task, named, .. } = &self.content else { return self };
-        self.circle = config.budget.by_tag.circle_of(task.tags.as_deref());
+        self.clients_hash = config.budget.by_tag.clients_hash(task.tags.as_deref());
         if let Err(why) = Window::check_all(&config.limits.windows, &self.quote) {
             self.content = Content::Malformed { task: task.clone(), named: *named, why, counts: true };
             self.is_too_large = true;

@@ -118,15 +118,11 @@ record! {
         pub later: Credits,
         #[serde(skip)]
         pub boundless: u64,
-        /// The credits on hand for its waiting tasks, less `spare`.
+        /// What is reserved for its waiting tasks, and for its open calls.
         #[serde(skip)]
-        pub pot: Credits = "on_hand",
-        /// The part of the credits on hand that `retry.reserve` has added.
+        pub on_hand: Credits,
         #[serde(skip)]
-        pub spare: Credits = "retry_reserve",
-        /// What is reserved for its open calls.
-        #[serde(skip)]
-        pub flying: Credits = "in_flight",
+        pub in_flight: Credits,
         /// The size of its largest task.
         #[serde(skip)]
         pub widest: u64,
@@ -134,12 +130,6 @@ record! {
 }
 
 impl Job {
-    /// The record has all the credits on hand as one figure.
-    pub(crate) fn with_spare_apart(self) -> Self {
-        let spare = self.spare.min(self.pot);
-        Self { pot: self.pot - spare, spare, ..self }
-    }
-
     /// How many of its tasks to read or send at once: `most`, or fewer if they are large.
     pub(crate) fn group_size(&self, most: u64) -> usize {
         const BYTES_A_GROUP: u64 = 1 << 20;
@@ -189,6 +179,6 @@ impl Job {
     }
 
     pub fn reserved(&self) -> Credits {
-        self.pot + self.spare + self.flying
+        self.on_hand + self.in_flight
     }
 }

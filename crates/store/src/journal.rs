@@ -5,7 +5,7 @@ mod log;
 mod result;
 pub mod single;
 
-use creditfleet_model::record::{Attempt, Event, JobRecord, Window};
+use creditfleet_model::record::{Attempt, Event, JobRecord, Reconciliation};
 use creditfleet_model::result::TaskResult;
 
 use crate::fields::instant;
@@ -22,7 +22,7 @@ pub struct Step {
     pub attempts: Vec<Attempt>,
     pub events: Vec<Event>,
     pub jobs: Vec<JobRecord>,
-    pub window: Option<Window>,
+    pub reconciliation: Option<Reconciliation>,
     /// The id of its last result, if it wrote any.
     pub results_to: Option<String>,
     /// The fleet's running totals after it.
@@ -46,7 +46,7 @@ impl Step {
         match name {
             b"attempts" => self.attempts.extend(format1::attempts(value)?),
             b"events" => self.events = format1::events(value)?,
-            b"window" => self.window = Some(serde_json::from_slice(&value).ok()?),
+            b"window" => self.reconciliation = Some(serde_json::from_slice(&value).ok()?),
             b"results_to" => self.results_to = Some(text(value)),
             b"written_bytes" => self.written_bytes = parsed(&value)?,
             b"failed" => self.failed = parsed(&value)?,

@@ -1,4 +1,4 @@
-//! The names of the keys that Rust touches. lua/modules/keys.lua has the scripts' own too.
+//! The names of the keys that Rust touches. lua/modules/frame/keys.lua has the scripts' own too.
 
 /// One fleet's keys. The braces keep them all in one Cluster slot.
 #[derive(Clone, Debug)]

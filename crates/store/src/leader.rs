@@ -21,7 +21,7 @@ mod settings;
 
 use std::time::Duration;
 
-use creditfleet_rules::pace::aimd::Allowance;
+use creditfleet_rules::pace::aimd::Rates;
 use serde::Deserialize;
 use uuid::Uuid;
 
@@ -49,7 +49,7 @@ requests! {
     "sweep" Sweep {} -> Again;
     "alert" Alert<'a> { name: &'a str, job: &'a str, text: &'a str } -> ();
     "bookmark" Bookmark<'a> { name: &'a str, value: &'a str } -> ();
-    "miss" Miss<'a> { job: &'a str, series: &'a str, text: &'a str } -> ();
+    "missed_run" Miss<'a> { job: &'a str, series: &'a str, text: &'a str } -> ();
 }
 
 received! {
@@ -143,9 +143,8 @@ impl Leader {
     }
 
     /// `cut`: this answers the throttles so far.
-    pub async fn pace(&self, allowance: Allowance, cut: bool) -> Result<()> {
-        self.run(&Pace { rate: allowance.credits_per_second, request_share: allowance.request_share, cut })
-            .await
+    pub async fn pace(&self, rates: Rates, cut: bool) -> Result<()> {
+        self.run(&Pace { rate: rates.credits_per_second, request_share: rates.request_share, cut }).await
     }
 
     /// Gives up the calls of every silent worker, or of every worker at all.

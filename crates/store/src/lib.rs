@@ -23,6 +23,7 @@
 //!
 //! The words are those of docs/glossary.md.
 
+pub mod binding;
 mod clients;
 mod fields;
 mod fleet;

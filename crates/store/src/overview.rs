@@ -3,26 +3,24 @@
 use std::collections::BTreeMap;
 
 use creditfleet_model::Credits;
+use creditfleet_model::allowance::Standing;
 use creditfleet_model::record::Figures;
 use creditfleet_model::reply::Balance;
 use creditfleet_rules::money::budget::Cap;
-use creditfleet_rules::pace::pulse::{Pulse, Spending};
+use creditfleet_rules::pace::recent::{RecentCalls, Spending};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::binding::Binding;
 use crate::fields::record;
 use crate::job::Job;
 use crate::session::settlement::LATENCY_BOUNDS_MS;
 use crate::state::State;
 use crate::{Result, Store};
 
-/// The bookmarks in which the leader keeps a [`Pulse`] and a [`Spending`].
-pub const PULSE: &str = "pulse";
+/// The bookmarks in which the leader keeps a [`RecentCalls`] and a [`Spending`].
+pub const RECENT_CALLS: &str = "pulse";
 pub const SPENDING: &str = "spending";
-/// How the name of a window's limiter begins.
-pub(crate) const WINDOW: &str = "limits.windows: ";
-const IDLE: &str = "nothing: no task is waiting";
-const ALL_SENT: &str = "nothing: every task has been sent";
 const OPEN_JOBS_LISTED: i64 = 40;
 const FINISHED_JOBS_LISTED: i64 = 10;
 
@@ -33,7 +31,7 @@ pub struct Overview {
     pub queue: Queue,
     pub rate: Rate,
     pub budget: Budget,
-    pub ledger: Figures,
+    pub ledger: Books,
     pub workers: Vec<Worker>,
     /// The oldest unfinished jobs, then the latest finished ones.
     pub jobs: Vec<NamedJob>,
@@ -59,12 +57,12 @@ pub struct Rate {
     pub ceiling: f64,
     pub paused: Option<String>,
     /// What holds the fleet back, for people.
-    pub binding: String,
+    pub binding: Binding,
     /// The limit on requests a second, if there is one.
     pub request_limit: Option<f64>,
     pub concurrency: u64,
     #[serde(flatten)]
-    pub pulse: Pulse,
+    pub recent: RecentCalls,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -79,6 +77,16 @@ pub struct Budget {
     pub credits_per_day: Option<f64>,
     /// How long the balance lasts at that pace.
     pub days_left: Option<f64>,
+    /// By tag and value. Clients may be thousands, so it is empty until whoever needs it fills it.
+    pub by_tag: BTreeMap<String, BTreeMap<String, Standing>>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Books {
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// By reuse.
+    pub saved: Credits,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -113,10 +121,10 @@ impl Store {
     pub async fn overview(&self) -> Result<Overview> {
         // First, so that data of an older format is migrated before any of it is read.
         let (keys, state) = (self.keys(), self.state().await?);
-        let (workers, alerts, pulse, spending, mut names, finished) = tokio::try_join!(
+        let (workers, alerts, recent, spending, mut names, finished) = tokio::try_join!(
             self.workers(),
             self.alerts(),
-            self.kept::<Pulse>(PULSE),
+            self.kept::<RecentCalls>(RECENT_CALLS),
             self.kept::<Spending>(SPENDING),
             self.ask::<Vec<String>>("ZRANGE", (keys.jobs(), 0, OPEN_JOBS_LISTED - 1)),
             self.ask::<Vec<String>>("ZRANGE", (keys.finished(), 0, FINISHED_JOBS_LISTED - 1, "REV")),
@@ -139,13 +147,13 @@ impl Store {
                 credits_per_second: state.rate,
                 ceiling: state.ceiling,
                 paused: state.pause().map(String::from),
-                binding: binding(&state, &workers),
+                binding: Binding::of(&state, &workers),
                 request_limit: state.request_limit(),
                 concurrency: state.concurrency,
-                pulse: if state.has_leader() { pulse } else { Pulse::default() },
+                recent: if state.has_leader() { recent } else { RecentCalls::default() },
             },
             budget: budget(&state, &spending),
-            ledger: state.figures(),
+            ledger: Books { figures: state.figures(), saved: state.saved },
             workers,
             jobs: jobs.map(|(name, job)| NamedJob { name, job }).collect(),
             alerts: alerts.into_values().collect(),
@@ -169,26 +177,6 @@ impl Store {
     }
 }
 
-impl Rate {
-    /// `binding` as a sentence that stands alone, without its full stop.
-    pub fn describe(&self) -> String {
-        let binding = self.binding.as_str();
-        match binding.split_once(": ") {
-            _ if binding == IDLE => "Idle: no task is waiting".into(),
-            _ if binding == ALL_SENT => "Working: every task has been sent".into(),
-            Some(("paused", why)) => format!("Paused: {why}"),
-            Some(("the budget", _)) => {
-                "Short of credits: tasks wait for a top-up, a higher cap or unspent reservations".into()
-            }
-            _ if binding.starts_with("limits.") => format!("As fast as the config allows: {binding}"),
-            _ if binding.starts_with("the provider's") || binding.starts_with("the request limit") => {
-                format!("Slowed by {binding}")
-            }
-            _ => format!("Waiting: {binding}"),
-        }
-    }
-}
-
 fn budget(state: &State, spending: &Spending) -> Budget {
     let funds = state.funds();
     Budget {
@@ -203,39 +191,6 @@ fn budget(state: &State, spending: &Spending) -> Budget {
             .reading()
             .and(funds.in_account(true))
             .and_then(|left| spending.days_left(state.now, state.booked, left)),
-    }
-}
-
-fn binding(state: &State, workers: &[Worker]) -> String {
-    let seconds = |until: u64| until.saturating_sub(state.now).div_ceil(1_000_000);
-    match state.binding.as_str() {
-        _ if state.pause().is_some() => format!("paused: {}", state.pause().unwrap_or_default()),
-        _ if state.open == 0 && state.inbox + state.starting == 0 => IDLE.into(),
-        _ if state.open == 0 && !state.has_leader() => "no coordinator is running".into(),
-        _ if state.open == 0 && state.metered && state.balance_at == 0 => {
-            "the balance has not been read yet".into()
-        }
-        _ if workers.is_empty() => "no worker is running".into(),
-        _ if workers.iter().all(|worker| !worker.problem.is_empty()) => workers[0].problem.clone(),
-        _ if state.hold_until > state.now => {
-            format!("the provider asked for a pause, of {} s more", seconds(state.hold_until))
-        }
-        "credits" | "hold" if state.rate < state.ceiling => "the provider's throttling".into(),
-        "credits" => "limits.credits_per_second".into(),
-        "requests" if state.request_share < 1.0 => "the provider's throttling".into(),
-        "requests" if state.request_limit() == Some(state.request_rate) => {
-            "limits.requests_per_second".into()
-        }
-        "requests" => "the request limit that the provider announces".into(),
-        "concurrency" => "limits.concurrency".into(),
-        window if window.starts_with(WINDOW) => window.into(),
-        _ if state.made > 0 && !state.has_leader() => "no coordinator is running".into(),
-        _ if state.short > 0 && state.open > state.in_flight => {
-            "the budget: admitted work waits for credits".into()
-        }
-        _ if state.open > state.in_flight => {
-            "tasks wait for a retry, a batch, a ticket, a twin, an allowance or a resting endpoint".into()
-        }
-        _ => ALL_SENT.into(),
+        by_tag: BTreeMap::new(),
     }
 }

@@ -1,4 +1,4 @@
-//! A task as the scripts hold it: see lua/modules/tasks.lua.
+//! A task as the scripts hold it: see lua/modules/queue/tasks.lua.
 
 use creditfleet_model::chain::{Chain, is_unset};
 use creditfleet_model::reuse::Reuse;
@@ -100,7 +100,7 @@ pub(crate) struct Guided {
     pub ticket: Option<String>,
 }
 
-/// What a lane's name says: see lua/modules/lanes.lua.
+/// What a lane's name says: see lua/modules/queue/lanes.lua.
 pub(crate) struct LaneName<'a> {
     pub priority: Priority,
     pub endpoint: &'a str,
@@ -133,7 +133,7 @@ pub(crate) fn pack(arrival: &Arrival, task: &Task) -> Vec<u8> {
         at: task.row.order.as_ref().map(ToString::to_string).unwrap_or_default(),
         kept: task.row.kept.as_deref().unwrap_or_default(),
         folded: task.tags.as_deref().and_then(allowance::folded).unwrap_or_default(),
-        circle: arrival.circle,
+        circle: arrival.clients_hash,
         later: later_of(arrival),
         ..Written::default()
     };
@@ -203,7 +203,7 @@ impl Guided {
         self.chain.as_ref().map_or(0, Chain::fan_out) as usize
     }
 
-    /// What its answer leads to, as lua/modules/chains.lua takes it.
+    /// What its answer leads to, as lua/modules/queue/chains.lua takes it.
     pub fn step(&self, body: &str, is_whole: bool) -> Option<SentStep> {
         let Self { id, endpoint, payload, guide, .. } = self;
         let step = Link { id, endpoint, payload, chain: self.chain.as_ref()?, guide }.step(body, is_whole);

@@ -6,7 +6,7 @@ use crate::wire::{OrFalse, received, requests};
 use crate::{Result, Store};
 
 requests! {
-    "learned" Learned<'a> { after: &'a str, endpoint: OrFalse<&'a str>, forget: bool } -> LearnedPage;
+    "learned_prices" Learned<'a> { after: &'a str, endpoint: OrFalse<&'a str>, forget: bool } -> LearnedPage;
 }
 
 received! {

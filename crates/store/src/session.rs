@@ -57,7 +57,7 @@ pub struct Finished {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     After(Duration),
-    /// When the bell rings.
+    /// When it is woken.
     Idle,
     /// When one of this worker's own calls is settled.
     Full,
@@ -193,19 +193,19 @@ impl Session {
         Ok((!length.is_zero()).then_some(Lease { length, renew_in }))
     }
 
-    pub fn bell(&self) -> Bell {
-        Bell { connection: self.store.link().blocking(), key: self.store.keys().bell() }
+    pub fn wake_calls(&self) -> WakeCalls {
+        WakeCalls { connection: self.store.link().blocking(), key: self.store.keys().bell() }
     }
 }
 
 /// Wakes one idle worker when there is something to claim.
-pub struct Bell {
+pub struct WakeCalls {
     connection: Blocking,
     key: String,
 }
 
-impl Bell {
-    /// Whether it rang within some seconds.
+impl WakeCalls {
+    /// Whether one came within some seconds.
     pub async fn listen(&mut self) -> Result<bool> {
         let mut cmd = redis::cmd("BLPOP");
         cmd.arg((&self.key, LONGEST_BLOCK.as_secs()));

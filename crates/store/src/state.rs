@@ -56,7 +56,6 @@ record! {
         pub excused_calls: u64,
         /// Calls in a row that were throttled or refused.
         pub refusals: u64,
-        pub refused_price: Credits,
         pub empty_at: u64,
         /// The account is said to be empty, or calls keep being refused.
         pub doubts_the_account: bool,
@@ -96,7 +95,7 @@ record! {
 
         pub reserved: Credits,
         /// What is reserved for open calls.
-        pub flying: Credits = "credits_in_flight",
+        pub credits_in_flight: Credits,
         /// Rises with each change of a price. Reservations are up to date once `covered` equals it.
         pub repriced: u64,
         pub covered: u64,
@@ -273,7 +272,7 @@ impl State {
             figures: self.figures(),
             exposure: self.exposure,
             aged,
-            open: self.flying,
+            open: self.credits_in_flight,
             reconciled_floor: self.reconciled_floor,
             baseline: (self.base_at > 0).then_some(baseline),
             disturbance: DISTURBANCES.get(self.disturbed as usize).copied().flatten(),

@@ -23,6 +23,10 @@ impl RawEntry {
         self.fields.iter().map(Vec::len).sum()
     }
 
+    pub fn has(&self, field: &str) -> bool {
+        self.fields.iter().step_by(2).any(|name| name == field.as_bytes())
+    }
+
     pub(crate) fn into_pairs(self) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
         let mut fields = self.fields.into_iter();
         std::iter::from_fn(move || fields.next().zip(fields.next()))

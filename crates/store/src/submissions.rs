@@ -10,7 +10,7 @@ requests! {
     "hold" Hold<'a> { job: &'a str, held: bool } -> ();
     "amend" Amend<'a> { job: &'a str, max_credits: OrFalse<i64>, deadline: OrFalse<i64> } -> Done;
     "supersede" Supersede<'a> { job: &'a str, even_if_admitted: bool } -> ();
-    "ticketed" Ticketed<'a> { job: &'a str, cursor: &'a str, offset: u64 } -> Looked;
+    "find_ticket" Ticketed<'a> { job: &'a str, cursor: &'a str, offset: u64 } -> Looked;
 }
 
 received! {

@@ -1,5 +1,5 @@
 //! The boundary with the scripts. Each request and each reply is a MessagePack map with one Rust type, and a
-//! name that either side does not know is an error. lua/modules/wire.lua is the other half.
+//! name that either side does not know is an error. lua/modules/frame/wire.lua is the other half.
 
 use std::time::Duration;
 

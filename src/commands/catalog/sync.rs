@@ -37,8 +37,8 @@ pub async fn run(source: &Source, flags: &Flags) -> Result<()> {
     let copy = if is_url { Some(download(from, &config).await?) } else { None };
     let file = copy.as_ref().map_or(Path::new(from), NamedTempFile::path);
     let name_it = |error: creditfleet_files::Error| match is_url {
-        true => bad_input(error.to_string().replace(&file.display().to_string(), "the fetched catalog")),
-        false => error.into(),
+        true => creditfleet_files::Error { file: Some("the fetched catalog".into()), ..error },
+        false => error,
     };
     let (old, new) = match read_price_list(file).map_err(name_it)? {
         Some(list) => with_rates(&config, &list, flags.provider.as_deref())?,

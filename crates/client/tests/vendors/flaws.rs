@@ -53,12 +53,12 @@ async fn an_answer_that_is_cut_off_empty_or_a_sites_error_is_flawed() {
     for (profile, body, is_flawed) in cases {
         let mock = Mock::with_key(builtin(profile), "login:sesame").await;
         let item = whole(mock.will(reply(200, &[], body.to_string())).call("any", "{}".into()).await);
-        assert_eq!((item.outcome, item.is_flawed), (Outcome::Success, is_flawed), "{profile} {body}");
+        assert_eq!((item.outcome, item.is_flawed()), (Outcome::Success, is_flawed), "{profile} {body}");
     }
 
     let mock = Mock::new(builtin("scrapingbee")).await;
     for (status, is_flawed) in [("200", false), ("503", true)] {
         let client = mock.will(reply(200, &[("Spb-initial-status-code", status)], "<html>"));
-        assert_eq!(whole(client.call("", "{}".into()).await).is_flawed, is_flawed);
+        assert_eq!(whole(client.call("", "{}".into()).await).is_flawed(), is_flawed);
     }
 }

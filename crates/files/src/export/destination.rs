@@ -28,12 +28,12 @@ pub struct Finished {
 impl Destination {
     /// `-` is standard output.
     pub fn open(path: &Path, writing: &Writing, config: &Config) -> Result<Self, Error> {
-        writing.check().map_err(Error)?;
+        writing.check().map_err(Error::from)?;
         let opened = open(path).and_then(|(out, draft)| {
             let draft = draft.map(|draft| (draft, path.into()));
             Ok(Self { writer: ResultWriter::new(out, writing, config)?, draft })
         });
-        opened.map_err(|error| Error(unwritable(path, &error)))
+        opened.map_err(|error| Error::from(unwritable(path, &error)))
     }
 
     pub fn write(&mut self, result: &TaskResult) -> io::Result<()> {
@@ -64,7 +64,7 @@ impl Finished {
 pub fn prepare_folder(path: &Path) -> Result<(), Error> {
     let folder = folder_of(path);
     let prepared = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-    prepared.map(drop).map_err(|error| Error(unwritable(path, &error)))
+    prepared.map(drop).map_err(|error| Error::from(unwritable(path, &error)))
 }
 
 fn open(path: &Path) -> io::Result<(Box<dyn Write + Send>, Option<File>)> {

@@ -3,6 +3,7 @@
 //! The `csv` crate never refuses a row: it reads `"green" tea` as `green tea`, and an unclosed
 //! quote as one cell that holds the rest of the file. Either would be a wrong query, paid for.
 
+use creditfleet_model::input::Error;
 use creditfleet_model::json::{is_json, is_number, quoted};
 use creditfleet_model::suggest::excerpt;
 use creditfleet_provider::catalog::FieldType;
@@ -14,8 +15,8 @@ use crate::text::MAX_TASK_BYTES;
 pub fn split(
     mut line: String,
     delimiter: char,
-    mut next_line: impl FnMut() -> Result<Option<String>, String>,
-) -> Result<Vec<String>, String> {
+    mut next_line: impl FnMut() -> Result<Option<String>, Error>,
+) -> Result<Vec<String>, Error> {
     let padding = |c: char| c != delimiter && c.is_whitespace();
     let (mut cells, mut at) = (Vec::new(), 0);
     loop {
@@ -33,7 +34,8 @@ pub fn split(
                         return Err(format!(
                             "the quote in `{}` is not closed within 1 MB",
                             shown(&line[start..])
-                        ));
+                        )
+                        .into());
                     }
                 }
             }
@@ -45,7 +47,7 @@ pub fn split(
             true if line[at..end].trim().is_empty() => line[start + 1..at - 1].trim().replace("\"\"", "\""),
             true => {
                 let fix = "put the whole cell in quotes, and double each quote inside it";
-                return Err(format!("`{}` has a stray quote; {fix}", shown(&line[start..end])));
+                return Err(format!("`{}` has a stray quote; {fix}", shown(&line[start..end])).into());
             }
         });
         if end == line.len() {

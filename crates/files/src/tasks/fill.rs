@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use creditfleet_config::Template;
+use creditfleet_model::braces::{self, Slot};
 use creditfleet_model::input::unreadable;
 use creditfleet_model::json::{map_strings, member, quoted};
 use creditfleet_model::task::{MAX_PAYLOAD_BYTES, check_payload};
@@ -24,7 +25,7 @@ impl Form {
             Template::File(path) => (path.as_path(), read(path)),
             Template::Text(text) => (Path::new("the template"), Ok(text.clone())),
         };
-        text.and_then(|text| Self::parse(text.trim())).map_err(|cause| Error::in_file(name, cause))
+        text.and_then(|text| Ok(Self::parse(text.trim())?)).map_err(|cause| Error::in_file(name, cause))
     }
 
     fn parse(json: &str) -> Result<Self, String> {
@@ -58,7 +59,7 @@ impl Form {
     }
 }
 
-fn read(path: &Path) -> Result<String, String> {
+fn read(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     let most = MAX_PAYLOAD_BYTES as u64 + 1;
     File::open(path)
@@ -70,39 +71,15 @@ fn read(path: &Path) -> Result<String, String> {
     }
 }
 
-/// What `value` gives is never searched for further names. `{{Name}}` stands for `{Name}` itself.
+/// `{{Name}}` stands for `{Name}` itself. JSON or code in a prompt is no name.
 fn filled<'a>(json: &str, mut value: impl FnMut(&str) -> &'a str) -> String {
     let Ok(filled) = map_strings(json, &mut |text| {
-        let (mut done, mut rest) = (String::new(), text);
-        while let Some((before, after)) = rest.split_once('{') {
-            done += before;
-            let doubled = after.strip_prefix('{').and_then(name_at);
-            rest = match (
-                doubled.and_then(|(name, after)| Some((name, after.strip_prefix('}')?))),
-                name_at(after),
-            ) {
-                (Some((name, after)), _) => {
-                    done.extend(["{", name, "}"]);
-                    after
-                }
-                (None, Some((name, after))) => {
-                    done += value(name);
-                    after
-                }
-                (None, None) => {
-                    done += "{";
-                    after
-                }
-            };
-        }
-        Ok::<_, Infallible>(quoted(&(done + rest)))
+        let filled = braces::fill(text, |Slot { name, is_doubled }| {
+            let is_a_name = name.starts_with(|c: char| c.is_alphanumeric() || "#_".contains(c))
+                && !name.contains(['"', ':', ';', '\n']);
+            Ok::<_, Infallible>(is_a_name.then(|| if is_doubled { name.into() } else { value(name).into() }))
+        });
+        filled.map(|filled| quoted(&filled))
     });
     filled
-}
-
-/// The name that `text` starts with, and what follows its closing brace. JSON or code in a prompt is no name.
-fn name_at(text: &str) -> Option<(&str, &str)> {
-    let (name, after) = text.split_at(text.find(['{', '}', '"', ':', ';', '\n'])?);
-    name.starts_with(|c: char| c.is_alphanumeric() || "#_".contains(c))
-        .then_some((name, after.strip_prefix('}')?))
 }

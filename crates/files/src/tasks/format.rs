@@ -3,19 +3,18 @@
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use creditfleet_model::input::{at_line, unreadable};
+use creditfleet_model::input::{Error, at_line, unreadable};
 
 use super::collector::Collector;
 use super::header::{HEAD_BYTES, Header, Top};
 use super::{cells, header, json, keywords, lookalike, table, workbook};
-use crate::text;
 use crate::text::Lines;
 
 const ZIP: &[u8] = b"PK\x03\x04";
 const OLD_OFFICE: &[u8] = b"\xd0\xcf\x11\xe0";
 const GZIP: &[u8] = b"\x1f\x8b";
 
-pub fn read(mut input: impl Read, name: &Path, collector: &mut Collector) -> Result<(), String> {
+pub fn read(mut input: impl Read, name: &Path, collector: &mut Collector) -> Result<(), Error> {
     let extension = name.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let mark = start_of(&mut input, ZIP.len() as u64)?;
     let input = mark.as_slice().chain(input);
@@ -33,7 +32,7 @@ pub fn read(mut input: impl Read, name: &Path, collector: &mut Collector) -> Res
     }
 }
 
-fn read_text(mut input: impl Read, extension: &str, collector: &mut Collector) -> Result<(), String> {
+fn read_text(mut input: impl Read, extension: &str, collector: &mut Collector) -> Result<(), Error> {
     let head = start_of(&mut input, HEAD_BYTES)?;
     let start = String::from_utf8_lossy(&head);
     let input = BufReader::new(head.as_slice().chain(input));

@@ -1,7 +1,7 @@
 //! Finding a table's header and its delimiter.
 
 use creditfleet_config::Target;
-use creditfleet_model::input::at_line;
+use creditfleet_model::input::{Error, at_line};
 use creditfleet_model::suggest::excerpt;
 
 use super::collector::Collector;
@@ -24,7 +24,7 @@ pub struct Top {
     /// The last line goes on beyond what was read.
     pub is_cut: bool,
     /// What is wrong with the line after the last.
-    pub damage: Option<String>,
+    pub damage: Option<Error>,
 }
 
 pub struct Header {
@@ -62,13 +62,13 @@ impl Top {
     }
 
     /// Refuses a header that may end on this line, if that has been cut short.
-    pub fn check_whole(&self, line: u64) -> Result<(), String> {
+    pub fn check_whole(&self, line: u64) -> Result<(), Error> {
         if self.is_cut && line == self.lines.len() as u64 { Err(at_line(line, TOO_WIDE)) } else { Ok(()) }
     }
 }
 
 impl Header {
-    pub fn find(top: &Top, collector: &mut Collector) -> Result<Option<Self>, String> {
+    pub fn find(top: &Top, collector: &mut Collector) -> Result<Option<Self>, Error> {
         collector.headings.get_or_init(|| {
             mapped::widest_row(top).filter(|row| top.is_table || row.len() > 1).unwrap_or_default()
         });
@@ -88,7 +88,7 @@ impl Header {
 
     /// The first row that is clearly a header. Failing that, where the file is known to be a table, the
     /// first that names a known column.
-    pub fn plain(top: &Top, collector: &Collector) -> Result<Option<Self>, String> {
+    pub fn plain(top: &Top, collector: &Collector) -> Result<Option<Self>, Error> {
         let mut best: Option<(u8, Self)> = None;
         for (text, line) in top.lines.iter().zip(1..) {
             for &delimiter in &top.delimiters {
@@ -109,7 +109,7 @@ impl Header {
     }
 
     /// What stands above the header is left out, so none of it may look like a task.
-    fn check_titles(&self, above: &[String], is_table: bool) -> Result<(), String> {
+    fn check_titles(&self, above: &[String], is_table: bool) -> Result<(), Error> {
         let width =
             |text: &String| cells::split(text.clone(), self.delimiter, || Ok(None)).map_or(1, |c| filled(&c));
         let set_apart = is_table && above.last().is_some_and(|text| width(text) == 0);
@@ -175,7 +175,7 @@ fn delimiter_hint(line: &str) -> Option<char> {
 }
 
 /// The error for a file with no header, unless it has no rows at all.
-pub fn refuse_first_row(top: &Top, collector: &Collector) -> Result<(), String> {
+pub fn refuse_first_row(top: &Top, collector: &Collector) -> Result<(), Error> {
     // Damaged text is the likelier cause.
     top.damage.clone().map_or(Ok(()), Err)?;
     let Some((text, line)) = top.lines.iter().zip(1..).find(|(text, _)| !text.trim().is_empty()) else {

@@ -4,7 +4,7 @@
 use std::io::BufRead;
 
 use creditfleet_model::chain::{Asked, Chain};
-use creditfleet_model::input::{at_line, unreadable};
+use creditfleet_model::input::{Error, at_line, unreadable};
 use creditfleet_model::json::{Members, Object, is_number, one_line};
 use creditfleet_model::row::{Row, check_kept};
 use creditfleet_model::suggest::excerpt;
@@ -39,7 +39,7 @@ pub fn starts(text: &str) -> bool {
     }
 }
 
-pub fn read(input: impl BufRead, collector: &mut Collector) -> Result<(), String> {
+pub fn read(input: impl BufRead, collector: &mut Collector) -> Result<(), Error> {
     let mut scanner = Scanner { bytes: input.bytes(), line: 1, previous: 0 };
     let mut array_line = None;
     let mut object = Vec::new();
@@ -70,7 +70,7 @@ struct Scanner<R> {
 }
 
 impl<R: BufRead> Scanner<R> {
-    fn next(&mut self) -> Result<Option<u8>, String> {
+    fn next(&mut self) -> Result<Option<u8>, Error> {
         let Some(byte) = self.bytes.next().transpose().map_err(unreadable)? else { return Ok(None) };
         self.line += u64::from(self.previous == b'\n' || (self.previous == b'\r' && byte != b'\n'));
         self.previous = byte;
@@ -78,7 +78,7 @@ impl<R: BufRead> Scanner<R> {
     }
 
     /// Reads from just inside an object to its end, the file's end or just past the limit.
-    fn object(&mut self, object: &mut Vec<u8>) -> Result<(), String> {
+    fn object(&mut self, object: &mut Vec<u8>) -> Result<(), Error> {
         object.clear();
         object.push(b'{');
         let (mut depth, mut in_string, mut escaped) = (1, false, false);
@@ -98,7 +98,7 @@ impl<R: BufRead> Scanner<R> {
     }
 
     /// Refuses what stands between tasks, unless it is the byte-order mark where two files were joined.
-    fn stray(&mut self, first: u8) -> Result<(), String> {
+    fn stray(&mut self, first: u8) -> Result<(), Error> {
         let (line, mut stray) = (self.line, vec![first]);
         while let Some(byte) = self.next()?.filter(|byte| !b"\r\n".contains(byte) && stray.len() < 1000) {
             stray.push(byte);
@@ -112,7 +112,7 @@ impl<R: BufRead> Scanner<R> {
     }
 }
 
-fn parse(object: &[u8], line: u64) -> Result<Members<'_, String>, String> {
+fn parse(object: &[u8], line: u64) -> Result<Members<'_, String>, Error> {
     let too_long = object.len() > MAX_TASK_BYTES;
     let parsed = match too_long {
         true => serde_json::from_slice(object),

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use creditfleet_model::input::at_line;
+use creditfleet_model::input::{Error, at_line};
 use creditfleet_model::json::{members, quoted};
 use creditfleet_model::suggest::excerpt;
 
@@ -11,7 +11,7 @@ use super::collector::{Collector, Draft};
 use crate::export::without_guard;
 use crate::text::Lines;
 
-pub fn read(mut lines: Lines<impl BufRead>, collector: &mut Collector) -> Result<(), String> {
+pub fn read(mut lines: Lines<impl BufRead>, collector: &mut Collector) -> Result<(), Error> {
     let mut first = true;
     while let Some(line) = lines.read()? {
         let keyword = without_guard(line.trim()).trim();

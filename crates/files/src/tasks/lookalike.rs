@@ -1,6 +1,6 @@
 //! A table that would pass for a list of keywords, each of whose rows would be paid for as one.
 
-use creditfleet_model::input::at_line;
+use creditfleet_model::input::{Error, at_line};
 
 use super::cells;
 use super::collector::Collector;
@@ -40,7 +40,7 @@ fn is_heading(text: &str) -> bool {
 }
 
 /// A first line `q` vouches for the list.
-pub fn refuse(top: &Top, collector: &Collector) -> Result<(), String> {
+pub fn refuse(top: &Top, collector: &Collector) -> Result<(), Error> {
     let whole = &top.lines[..top.lines.len() - usize::from(top.is_cut)];
     let lines: Vec<_> = whole.iter().zip(1..).filter(|(text, _)| !text.trim().is_empty()).collect();
     if lines.first().is_some_and(|(text, _)| text.trim().eq_ignore_ascii_case("q")) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use creditfleet_config::Target;
-use creditfleet_model::input::at_line;
+use creditfleet_model::input::{Error, at_line};
 use creditfleet_model::suggest::{excerpt, nearest};
 
 use super::cells;
@@ -20,7 +20,7 @@ struct Row {
 }
 
 /// `None` only for a file with no rows.
-pub fn find(top: &Top, collector: &Collector) -> Result<Option<Header>, String> {
+pub fn find(top: &Top, collector: &Collector) -> Result<Option<Header>, Error> {
     let (map, names) = (&collector.reading.map, names(collector));
     let found = |row: &Row| row.count(&names);
     let best = rows(top).min_by_key(|row| match found(row) {

@@ -1,7 +1,7 @@
 //! The rows below a table's header into tasks.
 
 use creditfleet_config::Target;
-use creditfleet_model::input::at_line;
+use creditfleet_model::input::{Error, at_line};
 use creditfleet_model::json::{Object, members, quoted};
 use creditfleet_model::row::Row;
 use creditfleet_model::suggest::excerpt;
@@ -14,10 +14,10 @@ use super::{cells, kept};
 
 /// `next_row` gives each row with its line.
 pub fn read(
-    mut next_row: impl FnMut() -> Result<Option<(u64, Vec<String>)>, String>,
+    mut next_row: impl FnMut() -> Result<Option<(u64, Vec<String>)>, Error>,
     header: &Header,
     collector: &mut Collector,
-) -> Result<(), String> {
+) -> Result<(), Error> {
     warn_of_strange_columns(header, collector);
     let chosen = chosen_places(header);
     let mut overruling = Overruling::default();
@@ -55,7 +55,7 @@ pub fn read(
         let row = whole(&row, header.delimiter);
         format!("Left out `{row}` on line {line} as the table's total. If it is a task, move it up.")
     }));
-    overruling.refuse(collector)
+    Ok(overruling.refuse(collector)?)
 }
 
 /// In a table of several columns: the word "Total", and otherwise only figures.

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 
 use calamine::{Cell, DataRef, Reader, SheetType, SheetVisible, Xlsx};
-use creditfleet_model::input::{at_line, unreadable};
+use creditfleet_model::input::{Error, at_line, unreadable};
 use creditfleet_model::suggest;
 use creditfleet_model::suggest::excerpt;
 use zip::ZipArchive;
@@ -26,24 +26,20 @@ const FITS: (usize, usize, bool) = (0, 0, false);
 
 type Book = Xlsx<BufReader<File>>;
 type Row = (u64, Vec<String>);
-type NextRow<'a> = &'a mut dyn FnMut() -> Result<Option<Row>, String>;
+type NextRow<'a> = &'a mut dyn FnMut() -> Result<Option<Row>, Error>;
 
-pub fn read(input: impl Read, collector: &mut Collector) -> Result<(), String> {
+pub fn read(input: impl Read, collector: &mut Collector) -> Result<(), Error> {
     let mut book = Xlsx::new(BufReader::new(checked_copy(input)?)).map_err(damaged)?;
     let name = choose_sheet(&mut book, collector)?;
-    with_rows(&mut book, &name, |next_row| read_rows(next_row, collector)).map_err(|cause| {
-        match cause.strip_prefix("line ") {
-            Some(rest) => format!("sheet `{}`, row {rest}", excerpt(&name)),
-            None => cause,
-        }
-    })
+    with_rows(&mut book, &name, |next_row| read_rows(next_row, collector))
+        .map_err(|error| Error { sheet: Some(excerpt(&name).to_string()), ..error })
 }
 
 fn with_rows<T>(
     book: &mut Book,
     sheet: &str,
-    read: impl FnOnce(NextRow) -> Result<T, String>,
-) -> Result<T, String> {
+    read: impl FnOnce(NextRow) -> Result<T, Error>,
+) -> Result<T, Error> {
     let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
     let mut cells = std::iter::from_fn(|| cells.next_cell().map_err(damaged).transpose()).fuse().peekable();
     read(&mut || {
@@ -60,7 +56,7 @@ fn with_rows<T>(
 }
 
 /// The lines among which the header is, and the rows that were read for them.
-fn read_top(next_row: NextRow) -> Result<(Top, Vec<Row>), String> {
+fn read_top(next_row: NextRow) -> Result<(Top, Vec<Row>), Error> {
     let mut first_rows: Vec<Row> = Vec::new();
     while first_rows.len() < SEARCHED_LINES
         && let Some(row) = next_row()?
@@ -74,7 +70,7 @@ fn read_top(next_row: NextRow) -> Result<(Top, Vec<Row>), String> {
     Ok((Top { lines, delimiters: vec!['\t'], is_table: true, is_cut: false, damage: None }, first_rows))
 }
 
-fn read_rows(next_row: NextRow, collector: &mut Collector) -> Result<(), String> {
+fn read_rows(next_row: NextRow, collector: &mut Collector) -> Result<(), Error> {
     let (top, first_rows) = read_top(next_row)?;
     let Some(header) = Header::find(&top, collector)? else {
         return header::refuse_first_row(&top, collector);
@@ -96,7 +92,7 @@ fn as_written(cell: &str) -> String {
     if cell.starts_with('"') { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
 }
 
-fn put(row: &mut Vec<String>, cell: &Cell<DataRef>) -> Result<(), String> {
+fn put(row: &mut Vec<String>, cell: &Cell<DataRef>) -> Result<(), Error> {
     let (line, place) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
     let text = text_of(cell.get_value());
     if place >= MAX_COLUMNS {
@@ -133,7 +129,7 @@ fn text_of(value: &DataRef) -> String {
 
 /// The one that `--sheet` names, or else the first that is not hidden and has the columns. If none has them, it is the
 /// one that comes nearest, so that the refusal speaks of the right sheet.
-fn choose_sheet(book: &mut Book, collector: &mut Collector) -> Result<String, String> {
+fn choose_sheet(book: &mut Book, collector: &mut Collector) -> Result<String, Error> {
     let sheets = || book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
     let named = collector.reading.sheet.as_ref().map(|wanted| {
         let found = sheets().find(|sheet| sheet.name.trim().to_lowercase() == wanted.trim().to_lowercase());
@@ -153,7 +149,7 @@ fn choose_sheet(book: &mut Book, collector: &mut Collector) -> Result<String, St
                 "the sheet `{}` lacks the chosen columns, and `{}` has them; name that one, or leave out --sheet",
                 excerpt(&named),
                 excerpt(other)
-            )),
+            ).into()),
             None => Ok(named),
         };
     }

@@ -6,7 +6,8 @@
 use crate::sql::{Row, key, values};
 use crate::{Error, Ledger};
 
-const READ: &str = "SELECT fleet, epoch, home, (SELECT count(*) FROM cursors WHERE cursors.epoch = $1)
+const READ: &str =
+    "SELECT fleet, epoch, home, (SELECT count(*) FROM cursors WHERE cursors.epoch = $1) AS written
     FROM ledger WHERE fleet IS NOT NULL";
 
 struct Owner {
@@ -20,10 +21,10 @@ struct Owner {
 impl Owner {
     fn read(mut row: Row) -> Result<Self, Error> {
         Ok(Self {
-            fleet: row.take()?,
-            epoch: row.take()?,
-            home: row.take()?,
-            has_written: row.take::<u64>()? > 0,
+            fleet: row.get("fleet")?,
+            epoch: row.get("epoch")?,
+            home: row.get("home")?,
+            has_written: row.get::<u64>("written")? > 0,
         })
     }
 

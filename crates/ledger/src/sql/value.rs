@@ -130,18 +130,12 @@ impl Row {
             .ok_or_else(|| Error::fatal(format!("the ledger gave no {} as `{column}`", type_name::<T>())))
     }
 
-    /// The leftmost cell that is not yet read.
-    pub fn take<T: FromValue>(&mut self) -> Result<T, Error> {
-        let wrong = || Error::fatal(format!("the ledger holds a value that is no {}", type_name::<T>()));
-        self.read(self.cells.iter().position(Option::is_some)).ok_or_else(wrong)
-    }
-
     fn read<T: FromValue>(&mut self, place: Option<usize>) -> Option<T> {
         self.cells[place?].take().and_then(T::from_value)
     }
 
     /// The value of a row that has only one.
     pub fn only<T: FromValue>(mut self) -> Result<T, Error> {
-        self.take()
+        self.read(Some(0)).ok_or_else(|| Error::fatal(format!("the ledger gave no {}", type_name::<T>())))
     }
 }

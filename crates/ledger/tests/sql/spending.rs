@@ -1,7 +1,7 @@
 //! `request_log`, reports and figures.
 
 use creditfleet_ledger::{Batch, By, ReportRow};
-use creditfleet_model::record::{Attempt, Event, Figures, Window};
+use creditfleet_model::record::{Attempt, Event, Figures, Reconciliation};
 
 use crate::support::*;
 
@@ -34,10 +34,10 @@ fn late(call: &str, charged: Option<&str>) -> Attempt {
     Attempt { late: true, ..attempt(call, charged) }
 }
 
-fn window(second: i64, unknown: &str) -> Window {
+fn window(second: i64, unknown: &str) -> Reconciliation {
     let [confirmed, unknown, reconciled, assumed, unexplained] = ["9", unknown, "3", "4", "5"].map(credits);
     let totals = Figures { confirmed, unknown, reconciled, assumed, unexplained };
-    Window { closed_at: at(second), balance: None, totals, note: None }
+    Reconciliation { closed_at: at(second), balance: None, totals, note: None }
 }
 
 async fn request_log_answers_plain_sql(database: &Database) {
@@ -107,7 +107,7 @@ async fn figures_go_on_from_the_last_window(database: &Database) {
         |confirmed, unknown| Figures { confirmed: credits(confirmed), ..window(0, unknown).totals };
     let attempts = vec![lost("before it closed"), Attempt { sent_at: at(11), ..lost("after") }];
     let windows = vec![window(5, "6"), window(10, "1")];
-    ledger.append(Batch { attempts, windows, ..Batch::default() }).await.unwrap();
+    ledger.append(Batch { attempts, reconciliations: windows, ..Batch::default() }).await.unwrap();
     assert_eq!(ledger.figures().await.unwrap(), expected("1", "3"));
     add_attempts(&ledger, [lost("d"), late("after", None)]).await;
     assert_eq!(ledger.figures().await.unwrap(), expected("1", "5"));
@@ -117,13 +117,16 @@ async fn figures_go_on_from_the_last_window(database: &Database) {
 
 async fn windows_and_events_come_newest_first(database: &Database) {
     let ledger = database.open().await;
-    let noted =
-        |second| Window { balance: Some(credits("7.5")), note: Some("top-up".into()), ..window(second, "1") };
+    let noted = |second| Reconciliation {
+        balance: Some(credits("7.5")),
+        note: Some("top-up".into()),
+        ..window(second, "1")
+    };
     let event = |second| Event { at: at(second), kind: "alert".into(), job: "j".into(), text: "low".into() };
     for second in [1, 3] {
         let (windows, events) = (vec![window(second, "0"), noted(second + 1)], vec![event(second)]);
-        ledger.append(Batch { windows, events, ..Batch::default() }).await.unwrap();
+        ledger.append(Batch { reconciliations: windows, events, ..Batch::default() }).await.unwrap();
     }
-    assert_eq!(ledger.windows(3).await.unwrap(), [noted(4), window(3, "0"), noted(2)]);
+    assert_eq!(ledger.reconciliations(3).await.unwrap(), [noted(4), window(3, "0"), noted(2)]);
     assert_eq!(ledger.events(usize::MAX).await.unwrap(), [event(3), event(1)]);
 }

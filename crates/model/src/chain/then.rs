@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::value::RawValue;
 
+use crate::braces::{self, Slot};
 use crate::json::{self, Object, Pointer};
 use crate::suggest::{self, excerpt};
 
@@ -90,21 +91,18 @@ impl Then {
     }
 }
 
-/// The JSON for a string of the payload. What `value` gives is never searched for further places.
+/// The JSON for a string of the payload. One that is a place and nothing else becomes the value, of whatever type.
 fn fill<'a>(text: &str, value: impl Fn(&Pointer) -> Result<&'a str, String>) -> Result<String, String> {
-    let (mut filled, mut rest) = (String::new(), text);
-    while let Some(start) = rest.find(PLACE) {
-        let (at, after) = rest[start + 1..]
-            .split_once('}')
-            .ok_or_else(|| format!("`{}` lacks a closing brace", excerpt(text)))?;
-        let found = value(&at.parse()?)?;
-        if at.len() + 2 == text.len() {
-            return Ok(json::one_line(found));
-        }
-        filled.extend([&rest[..start], &json::unquote(found)]);
-        rest = after;
+    if text.rsplit('}').next().is_some_and(|rest| rest.contains(PLACE)) {
+        return Err(format!("`{}` lacks a closing brace", excerpt(text)));
     }
-    Ok(json::quoted(&(filled + rest)))
+    let mut whole = None;
+    let filled = braces::fill(text, |Slot { name, .. }| {
+        let found = name.parse().ok().map(|at| value(&at)).transpose()?;
+        whole = found.filter(|_| name.len() + 2 == text.len());
+        Ok::<_, String>(found.map(json::unquote))
+    })?;
+    Ok(whole.map_or_else(|| json::quoted(&filled), json::one_line))
 }
 
 impl FromStr for Then {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::site::Site;
 use crate::json::{self, Pointer};
 use crate::suggest::{self, excerpt};
-use crate::yaml;
+use crate::{braces, yaml};
 
 const MAX_BYTES: usize = 2048;
 /// How a rank check begins where it is stored.
@@ -60,14 +60,9 @@ impl Until {
 
     /// With `{tag.NAME}` and `{payload.NAME}` filled in for one task.
     pub fn filled(self, payload: &str, tags: Option<&str>) -> Result<Self, String> {
-        let (mut value, mut rest) = (String::new(), self.value.as_str());
-        while let Some((before, (name, after))) =
-            rest.split_once('{').and_then(|(before, after)| Some((before, after.split_once('}')?)))
-        {
-            value.extend([before, &look_up(self.name(), name, payload, tags.unwrap_or("{}"))?]);
-            rest = after;
-        }
-        value += rest;
+        let value = braces::fill(&self.value, |slot| {
+            look_up(self.name(), slot.name, payload, tags.unwrap_or("{}")).map(|found| Some(found.into()))
+        })?;
         let value = match self.operator {
             Operator::Host => {
                 Site::parse(&value).map_err(|cause| format!("{}: {cause}", self.name()))?.to_string()

@@ -28,7 +28,3 @@ impl<'de, Name: Deserialize<'de>> Visitor<'de> for Members<'de, Name> {
         Ok(self)
     }
 }
-
-pub fn members<'a, Name: Deserialize<'a>>(json: &'a str) -> Option<Vec<(Name, &'a RawValue)>> {
-    serde_json::from_str::<Members<Name>>(json).ok().map(|members| members.0)
-}

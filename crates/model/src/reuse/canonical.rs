@@ -6,7 +6,7 @@ use std::io::Write;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::json::members;
+use crate::json::Members;
 
 /// Each level is read once more for every level above it, so anything deeper is taken as it is spelt.
 const DEEPEST: usize = 32;
@@ -36,7 +36,7 @@ fn write_understood(json: &str, depth: usize, out: &mut Vec<u8>) -> Option<()> {
     match json.as_bytes().first()? {
         b'{' => {
             // Repeats are kept, since providers differ in which of them they go by.
-            let mut members = members::<Text>(json)?;
+            let mut members = serde_json::from_str::<Members<Text>>(json).ok()?.0;
             members.sort_by(|(one, _), (other, _)| one.cmp(other));
             out.push(b'{');
             for (Text(name), value) in members {

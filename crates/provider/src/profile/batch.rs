@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
-use creditfleet_model::json::quoted;
+use creditfleet_model::json::{Pointer, quoted};
 use creditfleet_model::reply::{Answer, Item, Outcome};
 use creditfleet_model::suggest::excerpt;
 use serde_json::value::RawValue;
@@ -11,7 +11,6 @@ use serde_json::value::RawValue;
 use super::classify::Classifier;
 use super::format::Matching;
 use super::pick::Picker;
-use super::place::Pointer;
 use super::scrub::Scrubber;
 use super::{Profile, Response};
 
@@ -87,16 +86,16 @@ impl BatchReader {
                 request_id: None,
                 detail: format!("the reply to a batch of {} {fault}", payloads.len()),
                 body: scrubber.data(body.clone()),
-                is_flawed: false,
+                caveat: None,
             }),
         }
     }
 
     fn item(&self, response: &Response<'_>, json: &str, scrubber: &Scrubber) -> Item {
         let json = match self.items.as_ref().filter(|_| self.encloses) {
-            Some(Pointer(steps)) => {
-                steps.iter().rfold(format!("[{json}]"), |inner, name| format!("{{{}:{inner}}}", quoted(name)))
-            }
+            Some(pointer) => pointer
+                .steps()
+                .rfold(format!("[{json}]"), |inner, name| format!("{{{}:{inner}}}", quoted(&name))),
             None => json.into(),
         };
         let mut reading = self.part.read(response, &json);

@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use creditfleet_model::Credits;
-use creditfleet_model::reply::{Item, Outcome, PENDING};
+use creditfleet_model::json::Pointer;
+use creditfleet_model::reply::{Caveat, Item, Outcome};
 
 use super::Response;
 use super::format::{BodyFormat, ReplyShape, Rule, Verdict};
 use super::pick::{Picked, Picker};
-use super::place::{Pointer, Source};
+use super::place::Source;
 use super::scrub::Scrubber;
 
 const MAX_DETAIL_CHARS: usize = 300;
@@ -95,20 +96,28 @@ impl<'a> Reading<'a> {
             request_id: request_id.map(|id| scrubber.data_text(&id).replace(char::is_control, " ")),
             detail: match rule.and_then(|rule| rule.outcome) {
                 _ if outcome == Outcome::Success => String::new(),
-                Some(Verdict::Pending) => format!("{PENDING}{}", self.detail(rule, scrubber)),
+                Some(Verdict::Pending) => format!("not ready yet: {}", self.detail(rule, scrubber)),
                 _ => self.detail(rule, scrubber),
             },
             body: scrubber.data(body),
-            is_flawed: self.shape.rules.iter().any(|rule| rule.reuse == Some(false) && self.holds(rule)),
+            caveat: match rule.and_then(|rule| rule.outcome) {
+                Some(Verdict::Pending) => Some(Caveat::Pending),
+                _ => self
+                    .shape
+                    .rules
+                    .iter()
+                    .any(|rule| rule.reuse == Some(false) && self.holds(rule))
+                    .then_some(Caveat::Flawed),
+            },
         }
     }
 
     /// Such as: HTTP 200, status 1000: missing q
     pub fn detail(&self, rule: Option<&Rule>, scrubber: &Scrubber) -> String {
         let mut detail = format!("HTTP {}", self.response.status);
-        if let Some(at @ Source::Body(Pointer(steps))) =
+        if let Some(at @ Source::Body(pointer)) =
             rule.filter(|r| !r.is.is_empty()).and_then(|r| r.at.as_ref())
-            && let Some((name, code)) = steps.last().zip(self.value(at))
+            && let Some((name, code)) = pointer.steps().next_back().zip(self.value(at))
         {
             detail += &format!(", {name} {code}");
         }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use creditfleet_model::base_url::parse_base_url;
+use creditfleet_model::json::Pointer;
 use creditfleet_model::units;
 use creditfleet_model::yaml::{from_text, one_or_many};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
-use super::place::{HeaderName, Pattern, Pointer, Source};
+use super::place::{HeaderName, Pattern, Source};
 use crate::catalog::{Method, Path};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(86_400);
@@ -175,6 +176,8 @@ pub(super) struct BalanceCall {
     /// All that is left, expiring credits included; or the allowance, if `used` is given.
     pub total: Source,
     pub used: Option<Source>,
+    /// Only the gateway's own reply uses it.
+    pub permanent: Option<Source>,
     pub expiring: Option<Source>,
     pub expires_at: Option<Source>,
     #[serde(default, deserialize_with = "units::optional_duration")]

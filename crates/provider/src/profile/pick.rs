@@ -3,11 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use creditfleet_model::json::unquote;
+use creditfleet_model::json::{Pointer, unquote};
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
-
-use super::place::Pointer;
 
 const ROOT: usize = 0;
 
@@ -27,11 +25,11 @@ pub(super) struct Picked<'a> {
 impl Picker {
     pub fn new<'a>(pointers: impl IntoIterator<Item = &'a Pointer>) -> Self {
         let mut picker = Self { steps: vec![Vec::new()] };
-        for Pointer(steps) in pointers {
-            steps.iter().fold(ROOT, |node, step| {
+        for pointer in pointers {
+            pointer.steps().fold(ROOT, |node, step| {
                 picker.child(node, step.as_bytes()).unwrap_or_else(|| {
                     let child = picker.steps.len();
-                    picker.steps[node].push((step.clone(), child));
+                    picker.steps[node].push((step.to_string(), child));
                     picker.steps.push(Vec::new());
                     child
                 })
@@ -58,7 +56,7 @@ impl Picker {
 impl<'a> Picked<'a> {
     /// The JSON text at one of the picker's pointers, unless it is missing or null.
     pub fn raw(&self, pointer: &Pointer) -> Option<&'a str> {
-        let node = pointer.0.iter().try_fold(ROOT, |node, step| self.picker.child(node, step.as_bytes()))?;
+        let node = pointer.steps().try_fold(ROOT, |node, step| self.picker.child(node, step.as_bytes()))?;
         self.values[node].filter(|&json| json != "null")
     }
 

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use creditfleet_model::json::Pointer;
 use creditfleet_model::suggest::excerpt;
 use creditfleet_model::yaml;
 use serde::{Deserialize, Deserializer};
@@ -9,10 +10,6 @@ use serde::{Deserialize, Deserializer};
 /// In lower case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct HeaderName(pub String);
-
-/// A JSON pointer, as its unescaped steps.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Pointer(pub Vec<String>);
 
 /// A place in a reply: `/a/pointer` or `header Name`.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,15 +34,6 @@ impl HeaderName {
     }
 }
 
-impl Pointer {
-    fn parse(text: &str) -> Result<Self, String> {
-        let steps = text.strip_prefix('/');
-        let steps =
-            steps.ok_or_else(|| format!("`{}` is not a JSON pointer such as /data/id", excerpt(text)))?;
-        Ok(Self(steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()))
-    }
-}
-
 impl Source {
     pub fn pointer(&self) -> Option<&Pointer> {
         match self {
@@ -57,7 +45,7 @@ impl Source {
     fn parse(text: &str) -> Result<Self, String> {
         match text.strip_prefix("header ") {
             Some(name) => HeaderName::parse(name.trim()).map(Self::Header),
-            None => Pointer::parse(text).map(Self::Body).map_err(|not| format!("{not}, nor `header NAME`")),
+            None => text.parse().map(Self::Body).map_err(|not| format!("{not}, nor is it `header NAME`")),
         }
     }
 }
@@ -93,4 +81,4 @@ macro_rules! deserialize_by_parsing {
     )*};
 }
 
-deserialize_by_parsing!(HeaderName, Pointer, Source, Pattern);
+deserialize_by_parsing!(HeaderName, Source, Pattern);

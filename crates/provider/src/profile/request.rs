@@ -8,7 +8,7 @@ use creditfleet_model::json::unquote;
 use creditfleet_model::suggest::excerpt;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use url::{Url, form_urlencoded};
+use url::form_urlencoded;
 
 use super::Profile;
 use super::format::{Key, PayloadPlace};

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use url::form_urlencoded;
 
 use super::format::{BodyFormat, Key, PayloadPlace, Verdict};
-use super::place::{Pattern, Pointer, Source};
+use super::place::{Pattern, Source};
 use super::{Headers, Profile, Protocol};
 use crate::catalog::{FieldType, Method};
 
@@ -145,18 +145,14 @@ impl Serving {
     pub fn balance(&self, credits: Credits) -> (Vec<(String, String)>, String) {
         let (mut headers, mut body) = (Vec::new(), Value::Object(Default::default()));
         let mut set = |place: &Source, value: Value| match place {
-            Source::Body(Pointer(steps)) => *steps.iter().fold(&mut body, |at, step| below(at, step)) = value,
+            Source::Body(pointer) => *pointer.steps().fold(&mut body, |at, step| below(at, &step)) = value,
             Source::Header(name) => headers.push((name.0.clone(), value.to_string())),
         };
         for rule in &self.profile.reply.rules {
             match (&rule.at, rule.outcome, rule.is.first()) {
-                (
-                    Some(at @ Source::Body(Pointer(steps))),
-                    Some(Verdict::Success),
-                    Some(Pattern::Numbers(codes)),
-                ) => {
+                (Some(at @ Source::Body(pointer)), Some(Verdict::Success), Some(Pattern::Numbers(codes))) => {
                     // An envelope's status is spelt as that of what it holds.
-                    let outermost = Source::Body(Pointer(steps.last().cloned().into_iter().collect()));
+                    let outermost = Source::Body(pointer.last_step());
                     [at, &outermost].into_iter().for_each(|at| set(at, (*codes.start() as i64).into()));
                 }
                 (Some(at), _, Some(Pattern::Text(flag))) if flag == "false" => set(at, true.into()),
@@ -169,14 +165,7 @@ impl Serving {
                 .into_iter()
                 .flatten()
                 .for_each(|at| set(at, 0.into()));
-            // A provider that names the credits which expire names the others alike.
-            if let Some(Source::Body(Pointer(steps))) = &call.expiring
-                && steps.iter().any(|step| step.contains("expiring"))
-            {
-                let others = steps.iter().map(|step| step.replace("expiring", "permanent"));
-                set(&Source::Body(Pointer(others.collect())), total.clone());
-            }
-            set(&call.total, total);
+            call.permanent.iter().chain([&call.total]).for_each(|at| set(at, total.clone()));
         }
         (headers, body.to_string())
     }

@@ -46,7 +46,6 @@ impl Pace {
 /// A job set against the funds.
 #[derive(Clone, Debug)]
 pub struct Application<'a> {
-    pub name: &'a str,
     pub options: &'a JobOptions,
     pub lanes: &'a [Lane],
     pub funds: Funds,
@@ -63,37 +62,50 @@ pub struct Decision {
     /// For a refusal, what `degrade` would keep.
     pub plan: Plan,
     pub with_expiring: bool,
-    pub text: String,
+    /// What follows the verdict in words.
+    pub grounds: String,
     /// What each skipped task's result says.
     pub skip_detail: String,
 }
 
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Admitted => "admitted",
+            Self::Degraded => "degraded",
+            Self::Refused => "refused",
+        }
+    }
+}
+
+impl Decision {
+    pub fn told(&self, job: &str) -> String {
+        format!("Job {job} was {}: {}", self.verdict.as_str(), self.grounds)
+    }
+
+    /// The same, of a job that has not been sent.
+    pub fn foretold(&self, job: &str) -> String {
+        format!("Job {job} would be {}: {}", self.verdict.as_str(), self.grounds)
+    }
+}
+
 impl Application<'_> {
     /// The decision, if every task runs. This needs no order of the tasks.
-    pub fn admit_whole(&self) -> Option<Decision> {
-        self.admit_whole_in(None)
-    }
-
-    /// `order` has the lane of each task, in the tasks' order.
-    pub fn decide(&self, order: &[u32]) -> Decision {
-        self.admit_whole().unwrap_or_else(|| self.decide_in(None, order))
-    }
-
-    fn admit_whole_in(&self, money: Option<&Money>) -> Option<Decision> {
+    fn admit_whole(&self, money: Option<&Money>) -> Option<Decision> {
         let (terms, with_expiring) = self.terms();
         let floor = if self.options.policy == Policy::Strict { Credits::ZERO } else { terms.low_water };
         let plan = terms.whole(self.lanes);
         terms.covers(&plan, floor).then(|| self.admitted(plan, with_expiring, money))
     }
 
-    fn decide_in(&self, money: Option<&Money>, order: &[u32]) -> Decision {
+    /// `order` has the lane of each task, in the tasks' order.
+    fn decide(&self, money: Option<&Money>, order: &[u32]) -> Decision {
         let (terms, with_expiring) = self.terms();
         let (whole, plan) = (terms.whole(self.lanes), terms.degrade(self.lanes, order));
         if self.options.policy == Policy::Degrade && plan.kept == whole.kept {
             return self.admitted(plan, with_expiring, money);
         }
-        let (name, figures) =
-            (self.name, format!("it costs {}", self.figures(&terms, &whole, with_expiring, money)));
+        let figures = format!("it costs {}", self.figures(&terms, &whole, with_expiring, money));
         let keeps = format!(
             "{} of its {}, for {}",
             plan.tasks(),
@@ -101,23 +113,17 @@ impl Application<'_> {
             priced(plan.cost, money)
         );
         let skips = plan.describe_skips(self.lanes);
-        let (verdict, text) = match self.options.policy {
-            Policy::Strict => (
-                Verdict::Refused,
-                format!(
-                    "Job {name} was refused: {figures}. Policy degrade would keep {keeps}, and skip {skips}."
-                ),
-            ),
-            Policy::Degrade => (
-                Verdict::Degraded,
-                format!("Job {name} was degraded: {figures}. It runs {keeps}, and skips {skips}."),
-            ),
+        let (verdict, grounds) = match self.options.policy {
+            Policy::Strict => {
+                (Verdict::Refused, format!("{figures}. Policy degrade would keep {keeps}, and skip {skips}."))
+            }
+            Policy::Degrade => (Verdict::Degraded, format!("{figures}. It runs {keeps}, and skips {skips}.")),
         };
         Decision {
             verdict,
             plan,
             with_expiring,
-            text,
+            grounds,
             skip_detail: format!("The job was degraded: {figures}."),
         }
     }
@@ -139,21 +145,17 @@ impl Application<'_> {
     }
 
     fn admitted(&self, plan: Plan, with_expiring: bool, money: Option<&Money>) -> Decision {
-        let mut text = format!(
-            "Job {} was admitted: {}, {} reserved.",
-            self.name,
-            count_tasks(plan.tasks()),
-            priced(plan.cost + plan.spare, money)
-        );
+        let mut grounds =
+            format!("{}, {} reserved.", count_tasks(plan.tasks()), priced(plan.cost + plan.spare, money));
         let needs = self.pace.time_for(plan.cost, 0);
         if self.options.deadline.is_some_and(|deadline| self.pace.done_at(self.now, plan.cost, 0) > deadline)
         {
-            text += &format!(
+            grounds += &format!(
                 " At the present rate it needs {}, which is past its deadline.",
                 show_duration(needs)
             );
         }
-        Decision { verdict: Verdict::Admitted, plan, with_expiring, text, skip_detail: String::new() }
+        Decision { verdict: Verdict::Admitted, plan, with_expiring, grounds, skip_detail: String::new() }
     }
 
     fn figures(&self, terms: &Terms, whole: &Plan, with_expiring: bool, money: Option<&Money>) -> String {
@@ -191,7 +193,6 @@ mod tests {
         config.budget.low_water = Credits::whole(low_water);
         let balance = Balance { permanent: Credits::whole(permanent), ..Balance::default() };
         let application = Application {
-            name: "daily",
             options: &JobOptions { policy, ..JobOptions::default() },
             lanes: &[Lane { priority: Priority::P2, price: Credits::whole(1), count: 100 }],
             funds: Funds { balance: Some(balance), ..Funds::default() },
@@ -200,13 +201,13 @@ mod tests {
             low_runs: 0,
             config: &config,
         };
-        application.decide(&[0; 100])
+        application.rule(&Outlook::default(), Some(&[0; 100])).unwrap().decision
     }
 
     #[test]
     fn a_refusal_gives_the_cost_the_funds_and_the_alternative() {
         assert_eq!(
-            decide(Policy::Strict, 99, 0).text,
+            decide(Policy::Strict, 99, 0).told("daily"),
             "Job daily was refused: it costs 100 credits, and 99 are available (the balance is 99). \
              Policy degrade would keep 99 of its 100 tasks, for 99 credits, and skip 1 at P2."
         );

@@ -63,7 +63,7 @@ impl History {
     }
 }
 
-/// Why the fall in the balance over a window is not what was spent.
+/// Why the fall in the balance over a period is not what was spent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disturbance {
     TopUp,

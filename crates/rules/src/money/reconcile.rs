@@ -1,7 +1,7 @@
-//! Closing a window: comparing the fall in the balance with the books.
+//! Closing a period: comparing the fall in the balance with the books.
 //!
-//! Open calls and young charges blur a window's edge. So totals run from a baseline, `reconciled`
-//! is booked at its upper bound, and later windows tighten it.
+//! Open calls and young charges blur a period's edge. So totals run from a baseline, `reconciled`
+//! is booked at its upper bound, and later periods tighten it.
 
 use creditfleet_model::Credits;
 use creditfleet_model::record::Figures;
@@ -32,7 +32,7 @@ pub struct Books {
     pub aged: Totals,
     /// The cost of the calls that are open.
     pub open: Credits,
-    /// The least that earlier windows have shown `reconciled` to be.
+    /// The least that earlier periods have shown `reconciled` to be.
     pub reconciled_floor: Credits,
     pub baseline: Option<Baseline>,
     pub disturbance: Option<Disturbance>,
@@ -45,13 +45,13 @@ pub struct Closing {
     /// The young and open charges.
     pub blur: Credits,
     pub new_baseline: Option<Baseline>,
-    /// Why the balance could not settle the window.
+    /// Why the balance could not settle the period.
     pub note: Option<&'static str>,
 }
 
 impl Closing {
-    /// Sets what this window found unexplained against `unbilled` first: the charges that earlier windows closed
-    /// without seeing them in the balance. `before` are the figures that the window began with.
+    /// Sets what this period found unexplained against `unbilled` first: the charges that earlier periods closed
+    /// without seeing them in the balance. `before` are the figures that the period began with.
     pub fn set_against(&mut self, unbilled: Credits, before: &Figures) {
         let billed_late = (self.figures.unexplained - before.unexplained).min(unbilled);
         self.figures.unexplained -= billed_late;

@@ -10,7 +10,7 @@ mod minute;
 mod scenarios;
 #[cfg(test)]
 mod simulation;
-mod span;
+mod stretch;
 #[cfg(test)]
 mod tests;
 mod undo;
@@ -18,14 +18,14 @@ mod undo;
 use cut::Cut;
 use lockout::Lockout;
 use minute::Minute;
-use span::{Recent, Span};
+use stretch::{Recent, Stretch};
 pub use undo::Forgiving;
 
 const STEP_SECONDS: f64 = 0.25;
 const STEP_SHARE: f64 = 0.1;
 /// A cut that has measured the limit goes only to this share of it. Any other halves the rate.
 const GENTLE_CUT: f64 = 0.93;
-/// A fleet that uses this share of its allowance is held back by it.
+/// A fleet that uses this share of its rate is held back by it.
 const BUSY_SHARE: f64 = 0.75;
 /// Throttles are dear below this many calls a second, or with a longer `Retry-After` than this.
 const SLOW_CALLS_PER_SECOND: f64 = 25.0;
@@ -59,7 +59,7 @@ impl Sample {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Allowance {
+pub struct Rates {
     pub credits_per_second: f64,
     /// From 0 to 1. It multiplies the configured or announced request rate, if there is one.
     pub request_share: f64,
@@ -75,7 +75,7 @@ pub struct Controller {
     answered_us: u64,
     /// `None` while nothing but the ceiling holds the rate.
     cut: Option<Cut>,
-    since_cut: Span,
+    since_cut: Stretch,
     /// Since the rate was last lowered.
     recent: Recent,
     lockout: Option<Lockout>,
@@ -93,7 +93,7 @@ impl Controller {
     }
 
     /// Takes the next sample, about 50 ms after the last, and says what the fleet may send from now on.
-    pub fn observe(&mut self, sample: Sample, ceiling: f64) -> Allowance {
+    pub fn observe(&mut self, sample: Sample, ceiling: f64) -> Rates {
         self.set_ceiling(ceiling.min(self.minute.cap(sample.now_us)));
         let tick = self.advance(sample);
         if sample.throttled_sent_at_us > self.answered_us {
@@ -111,7 +111,7 @@ impl Controller {
         self.rate = if self.cut.is_some() { self.rate.min(self.ceiling) } else { self.ceiling };
         let climbing = self.cut.filter(|cut| self.rate < cut.safe().min(self.ceiling));
         let request_share = climbing.map_or(1.0, |cut| self.rate / cut.refused.min(self.ceiling));
-        Allowance { credits_per_second: self.rate, request_share }
+        Rates { credits_per_second: self.rate, request_share }
     }
 
     fn set_ceiling(&mut self, ceiling: f64) {
@@ -128,7 +128,7 @@ impl Controller {
     }
 
     /// Books what happened since the last sample.
-    fn advance(&mut self, sample: Sample) -> Span {
+    fn advance(&mut self, sample: Sample) -> Stretch {
         // Totals or a clock that went back belong to a wiped or another Redis.
         let follows = |last: &Sample| last.sent_calls <= sample.sent_calls && last.now_us <= sample.now_us;
         let last = self.last.replace(sample).filter(follows);
@@ -138,7 +138,7 @@ impl Controller {
         }
         let last = last.unwrap_or(sample);
         let seconds = sample.now_us.saturating_sub(last.now_us.max(sample.hold_until_us)) as f64 / 1e6;
-        let tick = Span {
+        let tick = Stretch {
             seconds,
             calls: (sample.sent_calls - last.sent_calls) as f64,
             allowed: self.rate * seconds,
@@ -178,7 +178,7 @@ impl Controller {
             && refused > self.minute.accepted_lately(sample.now_us) / 1.5;
         if is_fresh || is_descending {
             self.cut = Some(self.next_cut(sample, refused, lockout.was_busy));
-            self.since_cut = Span::default();
+            self.since_cut = Stretch::default();
         }
         let mean = self.cut.filter(|_| is_fresh).and_then(|cut| cut.mean());
         self.rate = mean.map_or(0.0, |mean| GENTLE_CUT * mean.min(refused)).max(refused / 2.0);
@@ -192,22 +192,22 @@ impl Controller {
             at_us: sample.now_us,
             refused,
             probe: self.cut.filter(|_| was_busy).and_then(|cut| cut.probe_at(refused, self.passing_seconds)),
-            span: self.cut.map(|_| self.since_cut),
+            stretch: self.cut.map(|_| self.since_cut),
             pause_seconds: pause_seconds.min(1.0),
             hurry: !was_busy,
             is_dear: is_slow || pause_seconds > LONG_PAUSE_SECONDS,
         }
     }
 
-    /// Calls that were sent before the cut belong to the span that it ended.
-    fn book_late_throttles(&mut self, sample: Sample, tick: &Span) {
+    /// Calls that were sent before the cut belong to the stretch that it ended.
+    fn book_late_throttles(&mut self, sample: Sample, tick: &Stretch) {
         if let Some(cut) = self.cut.as_mut().filter(|cut| sample.throttled_sent_at_us <= cut.at_us) {
             self.since_cut.throttled -= tick.throttled;
-            cut.span.iter_mut().for_each(|span| span.throttled += tick.throttled);
+            cut.stretch.iter_mut().for_each(|stretch| stretch.throttled += tick.throttled);
         }
     }
 
-    fn watch_lockout(&mut self, sample: Sample, tick: &Span) {
+    fn watch_lockout(&mut self, sample: Sample, tick: &Stretch) {
         self.lockout.iter_mut().for_each(|lockout| lockout.add(sample, tick));
         let (Some(lockout), Some(cut)) = (self.lockout.take_if(|it| it.is_over()), &mut self.cut) else {
             return;
@@ -215,13 +215,13 @@ impl Controller {
         self.minute.learn(&lockout, sample.now_us, cut.is_dear);
         if lockout.is_long() {
             // The time locked out is no part of the next measure.
-            self.since_cut = Span::default();
+            self.since_cut = Stretch::default();
             cut.hurry |= self.trusted.is_none();
         }
     }
 
     /// Climbs to the safe rate, rests there and probes above it.
-    fn grow(&mut self, tick: &Span) {
+    fn grow(&mut self, tick: &Stretch) {
         let steps_before = (self.passing_seconds / STEP_SECONDS).ceil();
         self.passing_seconds += tick.seconds;
         // A late sample is no licence for a leap.

@@ -1,4 +1,4 @@
-//! The `log` of a journal entry: the rows that lua/modules/journal.lua has gathered.
+//! The `log` of a journal entry: the rows that lua/modules/frame/journal.lua has gathered.
 
 use creditfleet_model::Credits;
 use creditfleet_model::record::{Attempt, Event, JobRecord};

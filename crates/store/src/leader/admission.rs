@@ -120,7 +120,7 @@ impl Leader {
         let request = Admit {
             job,
             verdict,
-            text: &decision.text,
+            text: &decision.told(job),
             repriced,
             with_expiring: decision.with_expiring,
             cost: decision.plan.cost.micros(),

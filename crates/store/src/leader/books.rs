@@ -1,7 +1,7 @@
 //! The balance, reconciliation windows, and what SQL has stored.
 
 use creditfleet_model::Credits;
-use creditfleet_model::record::{Figures, Window};
+use creditfleet_model::record::{Figures, Reconciliation};
 use creditfleet_rules::money::lag::{Disturbance, Reading, Totals};
 use creditfleet_rules::money::reconcile::Closing;
 use jiff::civil::Date;
@@ -14,12 +14,11 @@ use crate::wire::{Again, Done, OrFalse, requests, sent};
 requests! {
     "restore" Restore { figures: Restored, dead: u64, days: Vec<Spent> } -> ();
     "balance" RecordBalance { reading: SentReading, disturbed: usize } -> ();
-    "account" SetEmpty { empty: bool } -> ();
     "reconcile" Reconcile {
         late: u64, opened_at: u64, closed_at: u64, closed: i64, reconciled: i64, assumed: i64, unexplained: i64,
         blur: i64, reconciled_floor: i64, is_hidden: bool, window: OrFalse<String>, baseline: OrFalse<SentBaseline>,
     } -> Done;
-    "stored" NoteStored<'a> { journal: &'a str, results: &'a str, written_bytes: u64, failed: u64, dead: u64 } -> ();
+    "drop_stored" NoteStored<'a> { journal: &'a str, results: &'a str, written_bytes: u64, failed: u64, dead: u64 } -> ();
     "trim" Trim {} -> Again;
 }
 
@@ -93,11 +92,6 @@ impl Leader {
         self.run(&RecordBalance { reading, disturbed }).await
     }
 
-    /// Pauses the fleet for an empty account, or resumes it.
-    pub async fn set_empty(&self, empty: bool) -> Result<()> {
-        self.run(&SetEmpty { empty }).await
-    }
-
     /// Closes a window that was worked out from `state`, and with it the unknown charges booked until
     /// `closed_at`. False if the books have changed under it.
     pub async fn reconcile(
@@ -105,7 +99,7 @@ impl Leader {
         state: &State,
         closing: &Closing,
         closed_at: u64,
-        window: Option<&Window>,
+        window: Option<&Reconciliation>,
     ) -> Result<bool> {
         let (before, after) = (state.figures(), closing.figures);
         let baseline = closing.new_baseline.map(|base| SentBaseline {

@@ -18,7 +18,7 @@ const CLIENTS_A_CALL: usize = 200;
 
 requests! {
     "allowances" Publish<'a> { clients: &'a [Limits] } -> ();
-    "count" Count<'a> { adds: bool, spent: &'a [Spent], tags: OrFalse<&'a str> } -> Counted;
+    "count_clients" Count<'a> { adds: bool, spent: &'a [Spent], tags: OrFalse<&'a str> } -> Counted;
     "allot" Allot<'a> { job: &'a str, clients: Vec<Wanted> } -> Allotted;
     "unallot" Unallot<'a> { job: &'a str } -> Done;
 }
@@ -42,7 +42,7 @@ pub enum Period {
 }
 
 impl Period {
-    /// As lua/modules/calendar.lua has it.
+    /// As lua/modules/frame/calendar.lua has it.
     fn number(self) -> u64 {
         let (date, day) = match self {
             Self::Day(date) => (date, date.day()),

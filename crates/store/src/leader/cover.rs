@@ -12,7 +12,7 @@ use crate::wire::{Again, received, requests};
 
 requests! {
     "cover" CoverJob<'a> { job: &'a str, cursor: &'a str, repriced: u64 } -> Covered;
-    "covered" EndRound { repriced: u64 } -> ();
+    "end_repricing" EndRound { repriced: u64 } -> ();
     "transfer" Pass<'a> { from: &'a str, from_priority: u8, to: &'a str, to_priority: u8 } -> Passed;
     "shed" Shed<'a> { job: &'a str } -> Again;
 }

@@ -20,11 +20,11 @@ const TASKS_A_CALL: u64 = 192;
 
 requests! {
     "answered" NoteAnswered<'a> { requests: &'a [String] } -> Told;
-    "serve" Serve<'a> {
+    "serve_answers" Serve<'a> {
         lane: &'a str, entries: Vec<&'a str>, numbers: Vec<usize>, requests: Vec<String>,
         steps: Vec<OrFalse<SentStep>>, answers: Vec<SentAnswer<'a>>, bodies: Range,
     } -> ();
-    "sort" Sort<'a> { job: &'a str, generation: u64, tasks: Vec<Sorted<'a>> } -> ();
+    "sort_twins" Sort<'a> { job: &'a str, generation: u64, tasks: Vec<Sorted<'a>> } -> ();
 }
 
 sent! {

@@ -15,7 +15,7 @@ use crate::wire::{Attachments, OrFalse, Range, requests, sent};
 const TASKS_A_CALL: u64 = 128;
 
 requests! {
-    "place" Place<'a> { lane: &'a str, placed: Vec<Placed<'a>>, tasks: Range } -> ();
+    "place_made" Place<'a> { lane: &'a str, placed: Vec<Placed<'a>>, tasks: Range } -> ();
 }
 
 sent! {

@@ -9,7 +9,7 @@ use jiff::{Timestamp, ToSpan};
 
 use super::Leader;
 use crate::Result;
-use crate::overview::WINDOW;
+use crate::binding::WINDOW;
 use crate::wire::{OrFalse, credits_or_false, micros, requests, sent};
 
 /// An unset burst holds at least this many seconds of the rate.
@@ -21,7 +21,7 @@ const DAYS_LISTED: usize = 40;
 
 requests! {
     "configure" Configure {
-        settings: Settings, spans: Vec<Span>, lease: u64, daily: OrFalse<i64>, monthly: OrFalse<i64>, metered: bool,
+        settings: Settings, windows: Vec<SentWindow>, lease: u64, daily: OrFalse<i64>, monthly: OrFalse<i64>, metered: bool,
     } -> ();
     "catalog" PublishCatalog<'a> { endpoints: &'a [Listed<'a>] } -> ();
     "days" PublishDays { days: Vec<Day> } -> ();
@@ -36,7 +36,7 @@ sent! {
         name: &'a str, price: i64, path: &'a str,
         batch_path: &'a str, batch_size: u32, batch_flush: u64, urgent_size: u32, urgent_flush: u64,
     }
-    Span { name: String, counts: &'static str, size: i64, per: u64 }
+    SentWindow { name: String, counts: &'static str, size: i64, per: u64 }
     Day { day: String, start: i64 }
 }
 
@@ -64,18 +64,18 @@ impl Leader {
                 .map(|money| format!("{} {}", money.per_credit, money.currency))
                 .collect(),
         };
-        let span = |window: &Window| {
+        let sent = |window: &Window| {
             let (counts, size) = match window.most {
                 Amount::Requests(most) => ("calls", most as i64),
                 Amount::Usage(most) => ("usage", most as i64),
                 Amount::Credits(most) => ("credits", most.micros()),
             };
-            Span { name: format!("{WINDOW}{window}"), counts, size, per: micros(window.per) }
+            SentWindow { name: format!("{WINDOW}{window}"), counts, size, per: micros(window.per) }
         };
         self.publish_allowances(&config.budget.by_tag).await?;
         let request = Configure {
             settings,
-            spans: config.limits.windows.iter().map(span).collect(),
+            windows: config.limits.windows.iter().map(sent).collect(),
             lease: micros(config.lease),
             daily: credits_or_false(config.budget.daily),
             monthly: credits_or_false(config.budget.monthly),

@@ -1,6 +1,6 @@
 //! Sends on an open connection, and tells which errors spoil it.
 
-pub(super) mod reign;
+pub(super) mod primary;
 pub(super) mod socket;
 
 use std::io;
@@ -12,7 +12,7 @@ use redis::cluster_async::ClusterConnection;
 use redis::cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr};
 use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
 
-use self::reign::Reign;
+use self::primary::Primary;
 
 /// Replies by which a server says that it is no longer the one to talk to.
 const WRONG_SERVER: [&str; 6] = ["READONLY", "UNBLOCKED", "MASTERDOWN", "MOVED", "CLUSTERDOWN", "NOAUTH"];
@@ -35,17 +35,17 @@ pub(super) enum Wire {
 pub(super) struct Connection {
     wire: Wire,
     /// Under Sentinel, the connection is good only while its server is the primary.
-    reign: Option<Reign>,
+    primary: Option<Primary>,
     retired: AtomicBool,
 }
 
 impl Connection {
-    pub fn new(wire: Wire, reign: Option<Reign>) -> Connection {
-        Connection { wire, reign, retired: AtomicBool::new(false) }
+    pub fn new(wire: Wire, primary: Option<Primary>) -> Connection {
+        Connection { wire, primary, retired: AtomicBool::new(false) }
     }
 
     pub fn is_usable(&self) -> bool {
-        !self.retired.load(Ordering::Relaxed) && self.reign.as_ref().is_none_or(Reign::lasts)
+        !self.retired.load(Ordering::Relaxed) && self.primary.as_ref().is_none_or(Primary::lasts)
     }
 
     /// Keeps new commands off the connection. Those under way may still get their replies.
@@ -54,11 +54,11 @@ impl Connection {
     }
 
     pub async fn send(&self, request: Request<'_>) -> RedisResult<Value> {
-        let Some(reign) = &self.reign else { return self.wire.clone().send(request).await };
+        let Some(primary) = &self.primary else { return self.wire.clone().send(request).await };
         // What a deposed primary acknowledges is lost, so its reply must not count.
         tokio::select! {
             biased;
-            error = reign.ended() => Err(error),
+            error = primary.ended() => Err(error),
             reply = self.wire.clone().send(request) => reply,
         }
     }

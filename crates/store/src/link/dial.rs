@@ -56,14 +56,14 @@ impl Dialer {
             }
             Topology::Sentinel { sentinels, service, primary_login } => {
                 let watch = self.sentinels.get_or_init(|| Watch::start(sentinels, service, ca_file));
-                let reign = watch.reign().await?;
-                let (host, port) = reign.primary.clone();
+                let primary = watch.primary().await?;
+                let (host, port) = primary.address.clone();
                 let server = sibling(&sentinels[0], host, port).set_redis_settings(primary_login.clone());
                 let wire = tokio::select! {
                     wire = open(server, ca_file, AsyncConnectionConfig::new()) => wire?,
-                    error = reign.ended() => return Err(error),
+                    error = primary.ended() => return Err(error),
                 };
-                Ok(Connection::new(Wire::Server(wire), Some(reign)))
+                Ok(Connection::new(Wire::Server(wire), Some(primary)))
             }
             Topology::Cluster(nodes) => {
                 let mut builder = ClusterClient::builder(nodes.clone())

@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::CONNECT_TIMEOUT;
-use super::connection::reign::{HostAndPort, Reign, Verdict, lost};
+use super::connection::primary::{HostAndPort, Primary, Verdict, lost};
 use super::connection::{socket, within};
 
 /// Half the connect time-out, so that a dead Sentinel leaves time to reach the primary.
@@ -58,12 +58,12 @@ impl Watch {
     }
 
     /// The present primary, once every Sentinel has had its chance to answer and no promotion is under way.
-    pub async fn reign(&self) -> RedisResult<Reign> {
+    pub async fn primary(&self) -> RedisResult<Primary> {
         let mut verdict = self.verdict.clone();
         let reached = verdict.wait_for(|verdict| !matches!(verdict, Verdict::Pending | Verdict::Promoting));
         let reached = reached.await.map(|verdict| verdict.clone());
         match reached {
-            Ok(Verdict::Primary(primary)) => Ok(Reign { primary, verdict }),
+            Ok(Verdict::Primary(address)) => Ok(Primary { address, verdict }),
             Ok(Verdict::Unknown(why)) => Err(lost(format!("no Sentinel names a primary ({why})"))),
             _ => Err(lost("the watch on the Sentinels has ended".to_owned())),
         }

@@ -1,4 +1,4 @@
-//! Reading the calls of a grant. lua/modules/calls.lua says how they are packed.
+//! Reading the calls of a grant. lua/modules/calls/calls.lua says how they are packed.
 
 use std::sync::Arc;
 

@@ -138,7 +138,7 @@ impl Part<'_> {
                     self.charge.0.get_or_insert(metered.credits.micros());
                     self.used.0 = Some(metered.units);
                 }
-                self.step.0 = guided.step(&body, !item.is_flawed);
+                self.step.0 = guided.step(&body, !item.is_flawed());
             }
         }
     }
@@ -155,7 +155,7 @@ impl Finished {
             charge: credits_or_false(self.charge(index)),
             detail: item.map_or("", |item| &item.detail).into(),
             used: OrFalse(None),
-            is_flawed: item.is_some_and(|item| item.is_flawed),
+            is_flawed: item.is_some_and(|item| item.is_flawed()),
             ticket: String::new(),
             step: OrFalse(None),
         };
@@ -168,7 +168,7 @@ impl Finished {
     fn likeness(&self) -> Option<Likeness<'_>> {
         let (call, [item]) = (&self.call, self.items()) else { return None };
         let reply = self.reply.as_ref()?;
-        (!call.batched && item.outcome == Outcome::Success && !item.is_flawed && call.guided(0).is_none())
+        (!call.batched && item.outcome == Outcome::Success && !item.is_flawed() && call.guided(0).is_none())
             .then_some((
                 Arc::as_ptr(&call.headers),
                 reply.http_status,

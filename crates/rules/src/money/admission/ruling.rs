@@ -57,7 +57,7 @@ impl Due {
 pub struct Ruling {
     /// Its plan's cost is what the job reserves.
     pub decision: Decision,
-    /// No task is left out beforehand: the job draws on its accounts as it goes.
+    /// No task is left out beforehand: the job draws on its budgets as it goes.
     pub draws: bool,
     /// It is refused for how it was asked, and not for want of credits.
     pub is_malformed: bool,
@@ -65,15 +65,8 @@ pub struct Ruling {
     pub allotments: Vec<(Client, Credits)>,
 }
 
-impl Ruling {
-    /// The verdict in words, for a job that has not been sent.
-    pub fn foretold(&self) -> String {
-        self.decision.text.replacen(" was ", " would be ", 1)
-    }
-}
-
 impl Application<'_> {
-    /// `None` if it takes the `order` of the tasks to tell, as [`decide`](Self::decide) has it.
+    /// `None` if it takes the `order` of the tasks to tell, which has the lane of each.
     pub fn rule(&self, outlook: &Outlook<'_>, order: Option<&[u32]>) -> Option<Ruling> {
         let (is_strict, cap) = (self.options.policy == Policy::Strict, self.options.max_credits);
         let wanted = |due: &Due| {
@@ -81,14 +74,14 @@ impl Application<'_> {
         };
         let allotted = |due: &Due| wanted(due).min(due.standing.available().unwrap_or(Credits::MAX));
         let short: Vec<_> = outlook.dues.iter().filter(|due| allotted(due) < wanted(due)).collect();
-        let whole = self.admit_whole_in(outlook.money);
+        let whole = self.admit_whole(outlook.money);
         let may_wait = !is_strict && outlook.may_come_back && whole.is_none();
         let is_malformed = outlook.is_boundless && cap.is_none();
 
         let is_planned = !outlook.is_bounded && short.is_empty() && !may_wait;
         let decision = match whole {
             Some(whole) if is_planned => whole,
-            None if is_planned => self.decide_in(outlook.money, order?),
+            None if is_planned => self.decide(outlook.money, order?),
             _ => self.decide_by_bounds(outlook, &short, is_malformed),
         };
         let allotments = outlook.dues.iter().filter(|_| decision.verdict != Verdict::Refused);
@@ -97,7 +90,7 @@ impl Application<'_> {
     }
 
     fn decide_by_bounds(&self, outlook: &Outlook<'_>, short: &[&Due], is_malformed: bool) -> Decision {
-        let ((terms, with_expiring), name, money) = (self.terms(), self.name, outlook.money);
+        let ((terms, with_expiring), money) = (self.terms(), outlook.money);
         let whole = terms.whole(self.lanes);
         let worst =
             if outlook.is_boundless { Credits::MAX } else { (whole.cost + outlook.later).min(Credits::MAX) };
@@ -121,15 +114,20 @@ impl Application<'_> {
             lacks.push(format!("it costs {}, over its max_credits of {cap}", priced(worst, money)));
         }
         let (lacks, tasks) = (lacks.join("; and "), count_tasks(wanted.tasks()));
-        let decided =
-            |verdict, plan, text| Decision { verdict, plan, with_expiring, text, skip_detail: String::new() };
+        let decided = |verdict, plan, grounds| Decision {
+            verdict,
+            plan,
+            with_expiring,
+            grounds,
+            skip_detail: String::new(),
+        };
 
         if is_malformed {
             let why = "the most that its follow-ups can cost is not known, or is over a million credits for one task";
             decided(
                 Verdict::Refused,
                 wanted,
-                format!("Job {name} was refused: {why}. Give it a cap with --max-credits."),
+                format!("{why}. Give it a cap with max_credits (the flag --max-credits)."),
             )
         } else if lacks.is_empty() {
             let reserved = priced(wanted.cost + wanted.spare, money);
@@ -137,24 +135,24 @@ impl Application<'_> {
                 true => "That is the job's cap. If it runs out, the remaining tasks will be skipped",
                 false => "That is the most that it can cost, and what it does not need goes back",
             };
-            decided(
-                Verdict::Admitted,
-                wanted,
-                format!("Job {name} was admitted: {tasks}, {reserved} reserved. {rest}."),
-            )
+            decided(Verdict::Admitted, wanted, format!("{tasks}, {reserved} reserved. {rest}."))
         } else if is_strict {
-            let capped = if outlook.is_bounded { "Give it a --max-credits that fits, or use" } else { "Use" };
-            let advice = format!("{capped} --policy degrade to run it as far as the credits go");
-            decided(Verdict::Refused, wanted, format!("Job {name} was refused: {lacks}. {advice}."))
+            let capped = if outlook.is_bounded {
+                "Give it a max_credits (the flag --max-credits) that fits, or use"
+            } else {
+                "Use"
+            };
+            let advice = format!("{capped} the policy `degrade` to run it as far as the credits go");
+            decided(Verdict::Refused, wanted, format!("{lacks}. {advice}."))
         } else {
             let cost =
                 cost.min(terms.available.map_or(cost, |available| (available - floor).max(Credits::ZERO)));
-            let text = format!(
-                "Job {name} was degraded: {lacks}. It starts its {tasks} with {} reserved, and skips those whose \
+            let grounds = format!(
+                "{lacks}. It starts its {tasks} with {} reserved, and skips those whose \
                  credits are missing when their turn comes.",
                 priced(cost, money)
             );
-            decided(Verdict::Degraded, Plan { cost, spare: Credits::ZERO, ..wanted }, text)
+            decided(Verdict::Degraded, Plan { cost, spare: Credits::ZERO, ..wanted }, grounds)
         }
     }
 }

@@ -1,25 +1,25 @@
 //! What a cut says about the provider's limit: it lies between a safe rate and the one that was refused.
 //!
 //! There are two ways to tell the safe rate, and the higher one counts. A token bucket lets a probe overshoot,
-//! but over the span between two throttles it gives exactly its limit. A provider that counts by the second
-//! saves nothing up, so the span's mean is too low, but it throttles a probe very near its limit.
+//! but over the stretch between two throttles it gives exactly its limit. A provider that counts by the second
+//! saves nothing up, so the stretch's mean is too low, but it throttles a probe very near its limit.
 
-use super::span::Span;
+use super::stretch::Stretch;
 
-/// The safe rate as a share of a span's mean, of the rate at which a probe passed the limit, and of a refused
+/// The safe rate as a share of a stretch's mean, of the rate at which a probe passed the limit, and of a refused
 /// rate about which no more is known.
 const UNDER_MEAN: f64 = 0.997;
 const UNDER_PROBE: f64 = 0.982;
 const UNDER_GUESS: f64 = 0.9;
 /// Whatever was measured, the safe rate is at most this share of the refused one.
 const UNDER_REFUSED: f64 = 0.99;
-/// A span measures the limit only if the fleet used this share of its allowance.
+/// A stretch measures the limit only if the fleet used this share of its rate.
 const MEASURED_SHARE: f64 = 0.85;
 /// A rising rate is over a limit by the second for about this long before it is throttled.
 const LAG_SECONDS: f64 = 1.3;
 
 /// The limit is found once the safe rate is this near the refused one, once a probe this gentle is throttled,
-/// or once the mean of a span this long is known.
+/// or once the mean of a stretch this long is known.
 const FOUND_SHARE: f64 = 0.965;
 const FOUND_SLOPE: f64 = 0.012;
 const FOUND_SECONDS: f64 = 10.0;
@@ -58,7 +58,7 @@ pub(super) struct Cut {
     pub refused: f64,
     pub probe: Option<Probe>,
     /// From the cut before to this one. Throttles still on their way are added as they arrive.
-    pub span: Option<Span>,
+    pub stretch: Option<Stretch>,
     /// What `Retry-After` asked for, up to a second. A token bucket fills meanwhile.
     pub pause_seconds: f64,
     /// The cut said little about the limit, so the rate soon returns to where it last ran well.
@@ -68,12 +68,16 @@ pub(super) struct Cut {
 }
 
 impl Cut {
-    /// The mean rate that the provider accepted. A span that was partly idle measures the work, not the limit.
+    /// The mean rate that the provider accepted. A stretch that was partly idle measures the work, not the limit.
     pub fn mean(&self) -> Option<f64> {
-        let telling = |span: &Span| span.accepted() > 1.5 * span.price() && span.used(MEASURED_SHARE);
-        let span = self.span.filter(telling)?;
+        let telling =
+            |stretch: &Stretch| stretch.accepted() > 1.5 * stretch.price() && stretch.used(MEASURED_SHARE);
+        let stretch = self.stretch.filter(telling)?;
         // Counting whole calls adds half of one on average, and the bucket may have filled during the pause.
-        Some((span.accepted() - span.price() / 2.0) / (span.seconds.max(0.05) + self.pause_seconds / 2.0))
+        Some(
+            (stretch.accepted() - stretch.price() / 2.0)
+                / (stretch.seconds.max(0.05) + self.pause_seconds / 2.0),
+        )
     }
 
     pub fn safe(&self) -> f64 {
@@ -103,14 +107,17 @@ impl Cut {
     }
 
     fn call_seconds(&self) -> f64 {
-        self.span.map_or(0.0, |span| span.price() / self.refused)
+        self.stretch.map_or(0.0, |stretch| stretch.price() / self.refused)
     }
 
     fn is_found(&self) -> bool {
         self.safe() >= FOUND_SHARE * self.refused
             || match self.probe {
                 Some(probe) => probe.slope < FOUND_SLOPE || self.confirms(probe),
-                None => self.mean().is_some() && self.span.is_some_and(|span| span.seconds > FOUND_SECONDS),
+                None => {
+                    self.mean().is_some()
+                        && self.stretch.is_some_and(|stretch| stretch.seconds > FOUND_SECONDS)
+                }
             }
     }
 

@@ -1,7 +1,7 @@
 //! The time from a throttle until calls are seen to pass again.
 
 use super::Sample;
-use super::span::Span;
+use super::stretch::Stretch;
 
 /// A provider that counts by the second cannot refuse every call for this long.
 const LONG_US: u64 = 1_500_000;
@@ -16,7 +16,7 @@ pub(super) struct Lockout {
     pub refused_us: u64,
     /// The credits accepted by then, in all.
     pub accepted: f64,
-    /// The fleet was using its allowance when it began.
+    /// The fleet was using its rate when it began.
     pub was_busy: bool,
     /// The fleet was throttled as soon as it started.
     pub is_first: bool,
@@ -51,7 +51,7 @@ impl Lockout {
         Self { began_us: self.began_us, ..Self::new(sample, self.was_busy, self.is_first) }
     }
 
-    pub fn add(&mut self, sample: Sample, tick: &Span) {
+    pub fn add(&mut self, sample: Sample, tick: &Stretch) {
         self.open_calls = (self.open_calls + tick.calls - tick.throttled_calls).max(0.0);
         self.open_seconds = if self.open_calls > 0.0 { self.open_seconds + tick.seconds } else { 0.0 };
         self.quiet_seconds += tick.seconds;

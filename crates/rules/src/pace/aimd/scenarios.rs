@@ -60,11 +60,10 @@ fn many_throttles_make_one_cut() {
         concurrency: 64,
         ..World::new(1e6, 1.0, FLAT)
     };
-    let allowances = world.run().allowances;
-    let lowest =
-        allowances.iter().map(|(_, allowance)| allowance.credits_per_second).fold(f64::MAX, f64::min);
+    let history = world.run().history;
+    let lowest = history.iter().map(|(_, rates)| rates.credits_per_second).fold(f64::MAX, f64::min);
     assert_eq!(lowest, 100.0);
-    assert!(allowances.iter().all(|(at, allowance)| *at < 5.0 || allowance.credits_per_second >= 180.0));
+    assert!(history.iter().all(|(at, rates)| *at < 5.0 || rates.credits_per_second >= 180.0));
 }
 
 #[test]

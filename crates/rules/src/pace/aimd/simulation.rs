@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::{Allowance, Controller, Sample};
+use super::{Controller, Rates, Sample};
 
 /// How the provider counts. All but `Credits` count calls, whatever they cost.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +53,7 @@ pub struct Outcome {
     seconds: Vec<Second>,
     mean_price: f64,
     /// Every answer of the controller, with its time in seconds.
-    pub allowances: Vec<(f64, Allowance)>,
+    pub history: Vec<(f64, Rates)>,
 }
 
 impl Outcome {
@@ -144,12 +144,12 @@ impl World {
         let mut random = fastrand::Rng::with_seed(self.seed);
         let (mean_price, dearest) = (mean(self.prices), self.prices.iter().copied().fold(0.0, f64::max));
         let mut outcome =
-            Outcome { seconds: vec![Second::default(); self.seconds], mean_price, allowances: vec![] };
+            Outcome { seconds: vec![Second::default(); self.seconds], mean_price, history: vec![] };
         let now_ms = random.u64(60_000..120_000);
         let mut provider = Provider { tokens: f64::MAX, accepted_ms: VecDeque::new(), now_ms, open: 0 };
         let mut controller = Controller::new(self.ceiling);
         let mut totals = Sample::default();
-        let mut allowance = controller.observe(totals, self.ceiling);
+        let mut rates = controller.observe(totals, self.ceiling);
         let (mut tokens, mut request_tokens, mut tasks) = (f64::MAX, f64::MAX, 0.0);
         let (mut sample_at_ms, mut cut_at_ms, mut awaiting_cut, mut twenty_at_ms) = (0, 0, false, 0);
         let mut wake_at_ms = 0;
@@ -186,8 +186,8 @@ impl World {
                 wake_at_ms = ms + random.u64(0..=self.jitter_ms);
             }
             if !holding {
-                let (rate, demand) = (allowance.credits_per_second, (self.demand)(now));
-                let requests = self.requests_per_second * allowance.request_share;
+                let (rate, demand) = (rates.credits_per_second, (self.demand)(now));
+                let requests = self.requests_per_second * rates.request_share;
                 let unset_burst = if totals.sent_calls == 0 { dearest } else { 3.0 * dearest };
                 tokens = (tokens + rate / 1e3).min(self.burst.unwrap_or(unset_burst.max(rate / 20.0)));
                 request_tokens = (request_tokens + requests / 1e3).min(1.0 + requests / 20.0);
@@ -226,8 +226,8 @@ impl World {
 
             if ms >= sample_at_ms {
                 sample_at_ms = ms + self.sample_ms + random.u64(0..5);
-                allowance = controller.observe(totals, self.ceiling);
-                outcome.allowances.push((now, allowance));
+                rates = controller.observe(totals, self.ceiling);
+                outcome.history.push((now, rates));
                 if awaiting_cut {
                     (cut_at_ms, awaiting_cut, tokens) = (ms, false, 0.0);
                 }

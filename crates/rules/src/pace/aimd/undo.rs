@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Allowance, Controller, Sample};
+use super::{Controller, Rates, Sample};
 
 /// A task becomes suspect within a few cuts of its first.
 const CUTS_REMEMBERED: usize = 64;
@@ -29,7 +29,7 @@ impl Forgiving {
 
     /// As [`Controller::observe`]. `excused_calls` is the running total of the throttled calls that turned out to
     /// be a suspect's. Once they account for all throttles since some cut, that cut and the later ones are undone.
-    pub fn observe(&mut self, sample: Sample, excused_calls: u64, ceiling: f64) -> Allowance {
+    pub fn observe(&mut self, sample: Sample, excused_calls: u64, ceiling: f64) -> Rates {
         if sample.throttled_sent_at_us > self.controller.answered_us && self.controller.last.is_some() {
             self.before_cuts.push_back((
                 self.throttled_calls.saturating_sub(self.excused_calls),

@@ -1,0 +1,17 @@
+//! The real scripts on a real Redis, with a clock that the tests move.
+
+mod bounded;
+mod bucket;
+mod commands;
+mod containment;
+mod interleavings;
+mod model;
+mod money;
+mod names;
+mod order;
+mod rig;
+mod sessions;
+mod simulation;
+mod twins;
+mod upgrade;
+mod windows;

@@ -1,0 +1,223 @@
+-- What follows for a task when its call comes back, or is given up.
+--
+-- An attempt is one task's share of one call:
+--   reply   what holds for the whole call: sent_at, batched, whole_batch, http_status, content_type, retry_after, parts
+--   part    what holds for this share of it, the `index`th: label, price, outcome, charge, detail,
+--           and what the worker has read in the answer: used, is_flawed, ticket, step
+--   lane, task, caller, call, latency, request_id, body, provenance
+--   posted  what `post` has returned, if it was posted with others
+local allowances = require('money.allowances')
+local books = require('money.books')
+local calendar = require('frame.calendar')
+local chains = require('queue.chains')
+local ending = require('queue.ending')
+local endpoints = require('pace.endpoints')
+local fleet = require('frame.fleet')
+local lanes = require('queue.lanes')
+local limiters = require('pace.limiters')
+local patience = require('calls.patience')
+local prices = require('money.prices')
+local reservations = require('money.reservations')
+local suspects = require('pace.suspects')
+local tickets = require('calls.tickets')
+local twins = require('reuse.twins')
+local units = require('frame.units')
+local waiting = require('queue.waiting')
+
+local outcomes = {}
+
+-- These show that the provider did no work.
+outcomes.REFUSED = { throttled = true, out_of_credits = true, bad_key = true }
+outcomes.UNSENT = { unsent = true, unreachable = true }
+local FINAL = { invalid = true, too_large = true }
+
+local LONGEST_DELAY = 3600 * units.SECOND
+local BATCH_FAILURES_TO_GO_ALONE = 2
+
+-- The spread of ±25% comes from the call, so that a batch's items come due together.
+local function backoff(tx, attempt, failures)
+  local reply = attempt.reply
+  if reply.retry_after > 0 then return reply.retry_after end
+  local spread = 0.75 + (reply.sent_at + attempt.call * 7919) % 1000 / 2000
+  return math.floor(math.min(LONGEST_DELAY, fleet.settings(tx).base_delay * 2 ^ math.min(30, failures - 1) * spread))
+end
+
+-- The task's price is on hand again, as far as it can be.
+local function go_again(tx, from, task, delay)
+  local lane = lanes.for_again(tx, from, task)
+  local verdict = ending.if_stopped(lane.job, task) or tickets.verdict(tx, task) or patience.verdict(tx, lane, task)
+  if verdict then return ending.finish_waiting(tx, lane, task, verdict) end
+  if delay > 0 then return waiting.delay(tx, lane, task, tx.now + delay) end
+  waiting.push(tx, lane, task)
+end
+
+-- The call cost nothing and used no attempt, so the task keeps its credits.
+local function hand_back(tx, attempt)
+  local price, usage = attempt.part.price, attempt.lane.class.usage
+  reservations.send(tx, attempt.lane.job, -price)
+  limiters.give_back(tx, attempt.reply.sent_at, price, usage, false)
+  go_again(tx, attempt.lane, attempt.task, 0)
+end
+
+function outcomes.learn(tx, attempt)
+  local charge = attempt.part.charge
+  if charge and (charge > 0 or attempt.part.outcome == 'success') then
+    prices.learn(tx, attempt.lane.class, attempt.task, charge)
+  end
+end
+
+-- Posts `count` attempts like this one to the books and the job's budgets. Returns the `figure` that each one's `cost`
+-- went to, on what `day`, and how much of the rest of their price the job has `kept` on hand.
+local function post(tx, attempt, count)
+  local part, job, sent_at = attempt.part, attempt.lane.job, attempt.reply.sent_at
+  local price, day, usage = part.price * count, calendar.day_of(tx, sent_at), attempt.lane.class.usage
+  local figure, cost = books.add(tx, part.charge and part.charge * count, price)
+  local kept = reservations.post(tx, job, price, cost, day)
+  job[figure] = job[figure] + cost
+  if cost ~= price or part.used then
+    limiters.give_back(tx, sent_at, price - cost, usage - (part.used or usage), usage > 0)
+  end
+  return { figure = figure, cost = cost / count, day = day, kept = kept }
+end
+
+-- Posts `count` successes at once if they cost just what was expected, since none then bears on the next.
+function outcomes.post_alike(tx, attempt, count)
+  local part = attempt.part
+  if not part.charge or part.charge == part.price and prices.is_steady(attempt.lane.class, part.charge) then
+    attempt.posted = post(tx, attempt, count)
+  end
+end
+
+-- Returns what it cost, and how much of the rest of its price the job has kept on hand.
+local function book(tx, attempt, task)
+  local posted = attempt.posted or post(tx, attempt, 1)
+  local figure, cost = posted.figure, posted.cost
+  books.log(tx, attempt, false)
+  if task.tags ~= '' then allowances.post(tx, attempt.lane.job, task, cost, posted.kept, posted.day) end
+  task[figure] = task[figure] + cost
+  if not attempt.posted then outcomes.learn(tx, attempt) end
+  return cost, posted.kept
+end
+
+-- Finds the credits for a further call of a task whose last one was paid for.
+local function reserve_again(tx, lane)
+  local job = lane.job
+  if job.ending ~= '' then return end
+  local surplus = math.max(0, job.on_hand - reservations.wanted(job))
+  reservations.try_add(tx, job, prices.of(lane.class) - surplus)
+end
+
+local function retry(tx, attempt, cost, kept, is_outage)
+  local lane, task, reply = attempt.lane, attempt.task, attempt.reply
+  local job, delay = lane.job, 0
+  if reply.whole_batch and not is_outage then
+    task.batch_failures = task.batch_failures + 1
+    -- Its last attempt is its own, so that no other item can make it fail.
+    local is_last = task.attempts + 1 >= fleet.settings(tx).max_attempts and cost > 0
+    if is_last or FINAL[attempt.part.outcome] or task.batch_failures >= BATCH_FAILURES_TO_GO_ALONE then
+      task.alone, task.erred = true, false
+    end
+    delay = task.alone and reply.retry_after or backoff(tx, attempt, 1)
+  elseif not is_outage then
+    delay = backoff(tx, attempt, task.attempts)
+  end
+  task.billed = task.billed or cost > 0
+  patience.note_failure(tx, lane, task, attempt.part.detail, tx.now - reply.sent_at, delay)
+
+  if cost == 0 then
+    reservations.add(tx, job, attempt.part.price - kept)
+  else
+    reserve_again(tx, lane)
+  end
+  go_again(tx, lane, task, delay)
+end
+
+-- A valid search comes back empty now and then, so an empty page is asked for once more, whatever attempts are left.
+local function look_again(tx, lane, task, attempt)
+  twins.note_failed_call(tx, lane, task)
+  if task.ticket ~= '' and not ending.if_stopped(lane.job, task) then
+    if task.paid_class == '' then
+      twins.leave(lane.job, task)
+      return tickets.drop(tx, lane, task)
+    end
+    lane = tickets.use_up(tx, lane, task)
+  end
+  task.saw_empty, task.billed = true, true
+  reserve_again(tx, lane)
+  go_again(tx, lane, task, backoff(tx, attempt, 1))
+end
+
+-- Ends a task with its answer, or has it wait for that if the answer is a ticket.
+function outcomes.succeed(tx, lane, task, attempt)
+  local part, step = attempt.part, attempt.part.step
+  if part.ticket ~= '' then return tickets.issue(tx, lane, task, part.ticket, part.charge) end
+  if step and step.is_empty then
+    if not (twins.note_empty_page(task) or task.saw_empty) then return look_again(tx, lane, task, attempt) end
+  end
+  if step then twins.forget_empty_page(task) end
+  local verdict = chains.follow(tx, lane, task, step)
+  if verdict ~= ending.SUCCEEDED then twins.note_failed_call(tx, lane, task) end
+  ending.finish(tx, ending.origin_of(tx, lane), task, verdict, attempt)
+end
+
+-- A poll is booked nowhere, whatever charge it repeats. The result has the charge of the submit.
+local function conclude_poll(tx, attempt)
+  local lane, task, part = attempt.lane, attempt.task, attempt.part
+  part.charge = task.ticket_charge
+  if part.outcome == 'success' then return outcomes.succeed(tx, lane, task, attempt) end
+  local is_final, is_answered = FINAL[part.outcome], FINAL[part.outcome] or part.outcome == 'pending'
+  if tickets.is_written_off(task, is_final, is_answered) and not ending.if_stopped(lane.job, task) then
+    return tickets.drop(tx, lane, task)
+  end
+  if is_final then
+    return ending.finish(
+      tx,
+      ending.origin_of(tx, lane),
+      task,
+      ending.verdict('failed', part.outcome, part.detail),
+      attempt
+    )
+  end
+  if is_answered then
+    task.failure, task.refusals, task.strikes, task.suspect = '', 0, 0, false
+  end
+  go_again(tx, lane, task, tickets.delay(tx, task, attempt.reply.retry_after))
+end
+
+-- Settles an attempt of a call that Redis still holds. `worker` is the record of the worker that made it.
+function outcomes.conclude(tx, worker, attempt)
+  local lane, task, part, reply = attempt.lane, attempt.task, attempt.part, attempt.reply
+  local outcome = part.outcome
+  tx.fleet.in_flight = tx.fleet.in_flight - 1
+  local is_poll = task.ticket ~= ''
+  if outcome == 'success' and not is_poll then
+    book(tx, attempt, task)
+    task.attempts = task.attempts + 1
+    if task.refusals > 0 then suspects.note_innocent(tx, task) end
+    return outcomes.succeed(tx, lane, task, attempt)
+  end
+  if not is_poll then twins.note_failed_call(tx, lane, task) end
+  if outcomes.UNSENT[outcome] then return hand_back(tx, attempt) end
+  if outcomes.REFUSED[outcome] and not task.suspect then
+    local took = suspects.was_tried_alone(tx, task) and math.huge or tx.now - reply.sent_at
+    patience.note_failure(tx, lane, task, part.detail, took, 0)
+    suspects.note_refusal(tx, worker, attempt)
+    return hand_back(tx, attempt)
+  end
+  if is_poll then return conclude_poll(tx, attempt) end
+
+  local cost, kept = book(tx, attempt, task)
+  -- A failure that is not the task's own uses an attempt only if it was or may have been paid for.
+  local is_outage = endpoints.is_resting(lane.endpoint) and not task.suspect
+  if cost > 0 or not (is_outage or reply.whole_batch) then task.attempts = task.attempts + 1 end
+  local reason, detail = outcome, part.detail
+  if not FINAL[outcome] or reply.whole_batch then
+    if task.attempts < fleet.settings(tx).max_attempts then return retry(tx, attempt, cost, kept, is_outage) end
+    reason, detail =
+      'attempts',
+      'Gave up after ' .. task.attempts .. (task.attempts == 1 and ' attempt: ' or ' attempts. The last: ') .. detail
+  end
+  ending.finish(tx, ending.origin_of(tx, lane), task, ending.verdict('failed', reason, detail), attempt)
+end
+
+return outcomes

@@ -1,0 +1,62 @@
+-- A queued endpoint answers its paid call with a ticket. The task then waits among the delayed ones, and each of its
+-- further calls is a poll, which is free and no attempt.
+-- The task's `collect` has the waits: `after`, `every` and `give_up`.
+local chains = require('queue.chains')
+local ending = require('queue.ending')
+local keys = require('frame.keys')
+local lanes = require('queue.lanes')
+local waiting = require('queue.waiting')
+
+local tickets = {}
+
+local GIVEN_UP = ending.verdict(
+  'failed',
+  'expired',
+  'Its answer was not ready by collect.give_up. A replay polls the ticket before it pays again.'
+)
+
+-- `lane` is the one that the submit came from, and `charge` is what that cost, if it is known.
+function tickets.issue(tx, lane, task, ticket, charge)
+  task.ticket, task.ticket_until, task.ticket_charge = ticket, tx.now + task.collect.give_up, charge
+  if task.page > 0 then task.paid_class = lane.class.name end
+  task.alone, task.failure, task.refusals, task.strikes, task.suspect = true, '', 0, 0, false
+  local polling = lanes.for_again(tx, lanes.for_new(tx, lane.priority, lane.endpoint.name .. '@0', lane.job.name), task)
+  local verdict = ending.if_stopped(lane.job, task)
+  if verdict then return ending.finish_waiting(tx, polling, task, verdict) end
+  waiting.delay(tx, polling, task, math.min(tx.now + task.collect.after, task.ticket_until))
+end
+
+-- A ticket from an earlier round is timed from its first poll.
+local function until_of(tx, task)
+  if task.ticket_until == 0 then task.ticket_until = tx.now + task.collect.give_up end
+  return task.ticket_until
+end
+
+-- The verdict on a task whose ticket has been waited for long enough; false for any other.
+function tickets.verdict(tx, task) return task.ticket ~= '' and tx.now >= until_of(tx, task) and GIVEN_UP end
+
+-- The wait for the next poll. The last one is at `give_up`.
+function tickets.delay(tx, task, retry_after)
+  return math.min(math.max(task.collect.every, retry_after), until_of(tx, task) - tx.now)
+end
+
+-- Whether a poll shows that the ticket of an earlier round is of no use. One that has been given up once gets this
+-- one look, and any other is waited for unless the provider has refused it.
+function tickets.is_written_off(task, is_refused, is_answered)
+  return task.rechecks and (is_refused or is_answered and task.ticket_expired)
+end
+
+-- The task is to be submitted again. It is packed anew, so no late poll is looked for any more.
+function tickets.drop(tx, lane, task)
+  if task.lost then redis.call('HDEL', keys.whereabouts(lane.job.name), task.id) end
+  task.ticket = ''
+  chains.send_for_pricing(tx, lane, lane.endpoint.name, task)
+end
+
+-- For a task whose ticket has been collected, and which is to buy another. Returns a lane of that price.
+function tickets.use_up(tx, lane, task)
+  task.ticket, task.ticket_until, task.ticket_charge = '', 0, false
+  return lanes.for_new(tx, lane.priority, task.paid_class, lane.job.name)
+end
+
+return tickets

@@ -1,0 +1,101 @@
+-- The name of every key. KEYS[1] is the fleet's `state`; the others share its prefix, and so its slot.
+
+local prefix = KEYS[1]:sub(1, -#'state' - 1)
+
+local function named(kind)
+  local start = prefix .. kind .. ':'
+  return function(name) return start .. name end
+end
+
+return {
+  prefix = prefix,
+
+  -- What users read and write.
+  inbox = prefix .. 'inbox',
+  results = prefix .. 'results',
+  events = prefix .. 'events',
+  rate = prefix .. 'rate',
+
+  -- One record for each module that keeps figures of the whole fleet.
+  state = KEYS[1],
+  settings = prefix .. 'settings',
+  pacing = prefix .. 'pacing',
+  signals = prefix .. 'signals',
+  pauses = prefix .. 'pauses',
+  dispatch = prefix .. 'dispatch',
+  books = prefix .. 'books',
+  balance = prefix .. 'balance',
+  reconciliation = prefix .. 'window',
+  output = prefix .. 'output',
+  budget = named('account'),
+  limiter = named('limiter'),
+  window = named('span'),
+  days = prefix .. 'days',
+
+  -- Allowances: hashes with a field for each client.
+  allowances = prefix .. 'allowances',
+  allowance_reserved = prefix .. 'allowance_reserved',
+  allowance_spent = named('allowance_spent'),
+  allowance_denied = named('allowance_denied'),
+  allotted = named('allotted'),
+
+  -- Jobs: all that are open, the latest finished, and those that need something of the coordinator.
+  jobs = prefix .. 'jobs',
+  finished = prefix .. 'finished',
+  starting = prefix .. 'starting',
+  short = prefix .. 'short',
+  bounded = prefix .. 'bounded',
+  made = prefix .. 'made',
+  sweeping = prefix .. 'sweeping',
+  timers = prefix .. 'timers',
+  job = named('job'),
+  ids = named('ids'),
+  seen = prefix .. 'seen',
+  series = named('series'),
+  cancelled = named('cancelled'),
+
+  -- Where tasks wait, and whose turn it is.
+  lane = named('lane'),
+  lanes = named('lanes'),
+  keep = named('keep'),
+  stalled = named('stalled'),
+  tiers = prefix .. 'tiers',
+  turns = named('turns'),
+  heads = named('heads'),
+  channel = named('channel'),
+  parked = named('parked'),
+  wakeups = prefix .. 'wakeups',
+  waking = named('waking'),
+  delayed = named('delayed'),
+  due = prefix .. 'due',
+  seen_empty = named('seen_empty'),
+  whereabouts = named('whereabouts'),
+
+  -- Reuse.
+  asked = prefix .. 'asked',
+  twins = prefix .. 'twins',
+  calling = prefix .. 'calling',
+  answered = prefix .. 'answered',
+  shared = named('shared'),
+
+  -- Workers and their calls.
+  wake_calls = prefix .. 'bell',
+  workers = prefix .. 'workers',
+  takers = prefix .. 'takers',
+  worker = named('worker'),
+  calls = named('calls'),
+  lost = named('lost'),
+  probe = named('probe'),
+
+  endpoint = named('endpoint'),
+  price = named('price'),
+  learned = prefix .. 'learned',
+
+  journal = prefix .. 'journal',
+  marks = prefix .. 'marks',
+  bookmarks = prefix .. 'bookmarks',
+  counts = prefix .. 'counts',
+  alerts = prefix .. 'alerts',
+  alert = named('alert'),
+  unposted = prefix .. 'unposted',
+}

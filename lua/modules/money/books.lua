@@ -1,0 +1,57 @@
+-- The figures, and booking what an attempt cost. A charge of `false` is unknown, and counts at its price.
+local calendar = require('frame.calendar')
+local journal = require('frame.journal')
+local keys = require('frame.keys')
+local records = require('frame.records')
+
+local books = {}
+
+local BOOKS = {
+  confirmed = 0,
+  unknown = 0,
+  reconciled = 0,
+  assumed = 0,
+  unexplained = 0,
+  saved = 0, -- what the answers that were reused had cost
+  exposure = 0, -- every unknown charge ever booked
+  booked_at = 0,
+  late = 0, -- rises when a charge is corrected, which spoils a period that was being worked out
+}
+
+function books.figures(tx) return records.open(tx, keys.books, BOOKS) end
+
+-- Returns the figure that the charge went to, and its amount.
+function books.add(tx, charge, price)
+  local figures, figure, cost = books.figures(tx), charge and 'confirmed' or 'unknown', charge or price
+  figures[figure], figures.booked_at = figures[figure] + cost, tx.now
+  if not charge then figures.exposure = figures.exposure + cost end
+  return figure, cost
+end
+
+-- Attempts that are alike share one row of the journal, which has a list for whatever differs between them.
+local function new_row(tx, attempt, is_late)
+  local part, reply = attempt.part, attempt.reply
+  -- stylua: ignore
+  return journal.add(tx, 'attempts', {
+    caller = attempt.caller, item = #reply.parts > 1 and attempt.index, sent_at = reply.sent_at,
+    day = calendar.day_of(tx, reply.sent_at).text, job = part.label.job, job_id = part.label.job_id,
+    endpoint = attempt.lane.endpoint.name, outcome = part.outcome, http_status = reply.http_status,
+    charge = part.charge, price = part.price, late = is_late,
+    calls = {}, task_ids = {}, attempts = {}, latencies = {}, request_ids = {}, tags = {},
+  })
+end
+
+-- Has SQL keep the attempt in `request_log`. A late one replaces its call's `lost` row.
+function books.log(tx, attempt, is_late)
+  local rows, task = tx.own[books], attempt.task
+  local row = rows[attempt.part]
+  if not row or row.late ~= is_late then
+    row = new_row(tx, attempt, is_late)
+    rows[attempt.part] = row
+  end
+  local n = #row.calls + 1
+  row.calls[n], row.task_ids[n], row.attempts[n] = attempt.call, task.id, task.attempts + 1
+  row.latencies[n], row.request_ids[n], row.tags[n] = attempt.latency, attempt.request_id, task.tags
+end
+
+return books

@@ -1,0 +1,100 @@
+-- Telling a task that the provider always refuses from one that is only unlucky at a real limit.
+--
+-- After a refusal, another task and a refused one go first by turns: one shows whether the provider refuses
+-- everything, and the other gives an unlucky task the best chance. A task gets a strike when it is refused again
+-- although a later call has succeeded and few other tasks were refused meanwhile.
+-- A refused task that then succeeds is an innocent. It shows that the limit is real, and wipes all strikes.
+local signals = require('pace.signals')
+local turns = require('queue.turns')
+
+local suspects = {}
+
+-- What happened within this many successes happened lately.
+local LATELY = 200
+local STRIKES = { after_a_suspect = 1, usually = 2, after_an_innocent = 6 }
+local SUCCESSES_FOR_EACH_OTHER_REFUSAL = 4
+
+local function is_recent(totals, mark) return mark > 0 and totals.successes - mark < LATELY end
+
+local function strikes_to_suspect(totals)
+  if is_recent(totals, totals.last_innocent) then return STRIKES.after_an_innocent end
+  return is_recent(totals, totals.last_suspect) and STRIKES.after_a_suspect or STRIKES.usually
+end
+
+-- `worker` is the record of the worker that made the call.
+function suspects.note_successes(tx, worker, sent_at, calls)
+  local totals = signals.totals(tx)
+  totals.successes, totals.succeeded_sent_at = totals.successes + calls, math.max(totals.succeeded_sent_at, sent_at)
+  worker.succeeded_sent_at = math.max(worker.succeeded_sent_at, sent_at)
+end
+
+-- A task that was only ever refused in the company of a doubtful one proves nothing by succeeding alone.
+function suspects.note_innocent(tx, task)
+  if task.alone and task.strikes == 1 and not task.suspect then return end
+  local totals = signals.totals(tx)
+  totals.innocents, totals.last_innocent = totals.innocents + 1, totals.successes + 1
+  totals.proven_calls, totals.other_went_first = totals.throttled_calls - totals.excused_calls, false
+end
+
+-- Whether nothing at all has happened to other tasks since this one's last refusal.
+function suspects.was_tried_alone(tx, task)
+  local totals = signals.totals(tx)
+  return task.refusals > 0 and totals.successes == task.seen_successes and totals.refused_tasks == task.seen_refused
+end
+
+local function is_a_strike(totals, worker, task, outcome)
+  -- A key is a worker's own, so only that worker's successes vouch for it.
+  local vouched_at = outcome == 'bad_key' and worker.succeeded_sent_at or totals.succeeded_sent_at
+  local others_refused = totals.refused_tasks - task.seen_refused
+  local successes = totals.successes - task.seen_successes
+  return vouched_at > task.struck_at and successes >= SUCCESSES_FOR_EACH_OTHER_REFUSAL * others_refused
+end
+
+-- Takes in a refusal of a task that is not suspect, and may make it one.
+function suspects.note_refusal(tx, worker, attempt)
+  local totals, task, reply, outcome = signals.totals(tx), attempt.task, attempt.reply, attempt.part.outcome
+  if task.refusals == 0 then
+    -- A batch is refused as one.
+    if attempt.index == 1 then totals.refused_tasks = totals.refused_tasks + 1 end
+    task.struck_at = reply.sent_at
+  elseif totals.innocents > task.seen_innocents then
+    task.strikes, task.struck_at = 0, reply.sent_at
+  elseif is_a_strike(totals, worker, task, outcome) then
+    -- In a batch the strike may be another's, so from now on each answers for itself.
+    task.strikes, task.struck_at, task.alone = task.strikes + 1, reply.sent_at, task.alone or reply.batched
+    task.suspect = not reply.batched and task.strikes >= strikes_to_suspect(totals)
+  end
+  task.refusals = task.refusals + 1
+  task.seen_successes, task.seen_refused, task.seen_innocents = totals.successes, totals.refused_tasks, totals.innocents
+
+  if task.suspect then
+    -- Whatever was throttled since the last innocent is put down to suspects, and the coordinator undoes those cuts.
+    totals.excused_calls, totals.last_suspect = totals.throttled_calls - totals.proven_calls, totals.successes + 1
+    totals.other_went_first = false
+  else
+    totals.after_a_refusal = true
+  end
+end
+
+function suspects.is_anothers_turn(tx)
+  local totals = signals.totals(tx)
+  return totals.after_a_refusal and not totals.other_went_first
+end
+
+-- A claim has granted calls.
+function suspects.note_grant(tx)
+  local totals = signals.totals(tx)
+  if totals.after_a_refusal then
+    totals.after_a_refusal, totals.other_went_first = false, not totals.other_went_first
+  end
+end
+
+-- Whether a task's refusal is grounds for a cut. A repeated one is not while other tasks can show whether the
+-- limit is real, unless an innocent has shown that lately.
+function suspects.is_credible(tx, task)
+  local totals = signals.totals(tx)
+  if task.suspect then return false end
+  return task.refusals <= 1 or is_recent(totals, totals.last_innocent) or task.strikes == 0 and not turns.has_plain()
+end
+
+return suspects

@@ -1,0 +1,206 @@
+-- A job goes open -> starting -> running -> finished, or from starting to refused and back.
+-- Tasks with no job share the job named '', which is always running.
+local alerts = require('frame.alerts')
+local allowances = require('money.allowances')
+local amounts = require('frame.amounts')
+local fleet = require('frame.fleet')
+local journal = require('frame.journal')
+local keys = require('frame.keys')
+local records = require('frame.records')
+local reservations = require('money.reservations')
+local units = require('frame.units')
+
+local jobs = { UNADMITTED_KEPT = 7 * units.DAY }
+
+local FINISHED_JOBS_LISTED = 200
+-- A finished job remembers its tasks' ids this long, to drop a producer's late repeats.
+local IDS_KEPT = units.DAY
+local NAME_KEPT = 30 * units.DAY
+local BYTES_A_CALL = 2 ^ 20
+
+-- stylua: ignore
+local JOB = {
+  id = 0, -- its place when it was opened; a replay has the id of the job that it replays
+  replays = '', replay = 0, -- the name of that job, and the round
+  state = '', created_at = 0, admitted_at = 0, finished_at = 0,
+  answered_at = 0, -- when one of its tasks last succeeded
+  upstream = '', -- the fleet's at its admission; it sends to no other
+  ending = '', -- why it was stopped early
+  held = false, -- set aside, with its reservation
+  policy = '', series = '', deadline = 0, capped = false, max_credits = 0,
+  start_entry = '', decided_entry = '', verdict = '', verdict_text = '', skip_detail = '',
+
+  total = 0, open = 0, succeeded = 0, failed = 0, skipped = 0, rejected = 0, cancelled = 0, duplicates = 0,
+  made = 0, -- those of its tasks that answers have led to
+  unreadable = 0, has_read_a_page = false, -- see chains.lua
+  widest = 0, -- the bytes of its largest task
+  cost = 0, confirmed = 0, unknown = 0,
+
+  -- See reservations.lua.
+  on_hand = 0, in_flight = 0, retry_reserve = 0, short_since = 0,
+  first_0 = 0, first_1 = 0, first_2 = 0, first_3 = 0, retry_0 = 0, retry_1 = 0, retry_2 = 0, retry_3 = 0,
+  free = 0, -- what its tasks that hold no credits would cost
+  later = 0, boundless = 0, -- the most that its open tasks' sequels can cost, and the tasks for which that is not known
+  bounded = false, -- some of its tasks may cost less than is reserved for them
+  draws = false, -- it has not reserved all that it needs, and draws on its budgets as it goes
+  fan_out = 0, -- the most tasks that one of its answers can lead to
+  has_allotments = false, -- see allowances.lua
+  counted_at = 0, -- the fleet's `repriced` when its needs were last counted
+
+  reuse = '', reused = 0, saved = 0,
+  has_askers = false, -- some of its tasks allow reuse
+  sorted_for = '', -- the `reuse` that its tasks were taken in under
+  must_sort = false, generation = 0, -- see scripts/sort.lua
+
+  degrading = false, -- some lanes still have tasks that its admission left out
+  activating = '', -- how far a walk that activates its lanes has come
+}
+
+function jobs.named(tx, name) return records.open(tx, keys.job(name), JOB, name) end
+
+-- What its results and charges say of it.
+function jobs.label(job)
+  return { job = job.replay > 0 and job.replays or job.name, job_id = job.id, replay = job.replay }
+end
+
+function jobs.is_admitted(job) return job.name == '' or job.state == 'running' end
+
+function jobs.takes_tasks(job) return job.ending == '' and (job.state == 'open' or job.state == 'refused') end
+
+function jobs.may_send(tx, job)
+  if job.name == '' then return true end
+  if job.upstream ~= tx.fleet.upstream and job.upstream ~= '' then return false end
+  return job.state == 'running' and job.ending == '' and not job.held and (job.deadline == 0 or tx.now < job.deadline)
+end
+
+-- How many of its tasks one script may handle: `most`, or fewer if they are large.
+function jobs.group_size(job, most)
+  return math.max(1, math.min(most, math.floor(BYTES_A_CALL / math.max(1, job.widest))))
+end
+
+-- `bounded` has the jobs that may yet give credits back. While it has any, others wait for them and are not skipped.
+function jobs.list_if_bounded(tx, job)
+  redis.call(job.bounded and jobs.may_send(tx, job) and 'SADD' or 'SREM', keys.bounded, job.name)
+end
+
+-- Has SQL keep the job and its terms, which a replay goes by.
+function jobs.log(tx, job)
+  if job.replay > 0 then return end
+  journal.add(tx, 'jobs', {
+    id = job.id,
+    name = job.name,
+    policy = job.policy,
+    series = job.series,
+    max_credits = job.capped and job.max_credits,
+    reuse = job.reuse,
+  })
+end
+
+-- Has `sweep` look at the job when its deadline passes, or when it has waited too long for admission.
+function jobs.set_timer(job)
+  local at = job.deadline > 0 and job.deadline or math.huge
+  if not jobs.is_admitted(job) then at = math.min(at, job.created_at + jobs.UNADMITTED_KEPT) end
+  if at == math.huge then return redis.call('ZREM', keys.timers, job.name) end
+  redis.call('ZADD', keys.timers, units.digits(at), job.name)
+end
+
+-- Opens the job unless its name is taken. `replay` is false, or has the `job`, `id` and `round` of a replay.
+function jobs.open(tx, job, replay)
+  if job.state ~= '' then return end
+  job.state, job.created_at = 'open', tx.now
+  if replay then
+    job.id, job.replays, job.replay = replay.id or jobs.named(tx, replay.job).id, replay.job, replay.round
+  else
+    job.id = fleet.next_place(tx)
+  end
+  redis.call('ZADD', keys.jobs, units.digits(tx.now), job.name)
+  jobs.set_timer(job)
+  jobs.log(tx, job)
+end
+
+-- `bytes` is the size of the largest.
+function jobs.count_arrivals(tx, job, count, bytes)
+  local stage = jobs.is_admitted(job) and 'open' or 'unadmitted'
+  job.total, job.open, tx.fleet[stage] = job.total + count, job.open + count, tx.fleet[stage] + count
+  if bytes > job.widest then job.widest = bytes end
+end
+
+-- The job finishes with this transition if it has no open task by then.
+function jobs.finish_if_empty(tx, job) tx.own[jobs][job] = true end
+
+function jobs.count_result(tx, job, status)
+  local stage = jobs.is_admitted(job) and 'open' or 'unadmitted'
+  job[status], job.open, tx.fleet[stage] = job[status] + 1, job.open - 1, tx.fleet[stage] - 1
+  if status == 'succeeded' then job.answered_at = tx.now end
+  if job.open == 0 then jobs.finish_if_empty(tx, job) end
+end
+
+function jobs.decide(job, verdict, text)
+  job.verdict, job.verdict_text, job.decided_entry = verdict, text, job.start_entry
+end
+
+-- The runs of a series share one alert, so a series that is refused again and again is one story.
+function jobs.refusal_alert(job) return job.series ~= '' and 'series ' .. job.series or 'job ' .. job.name end
+
+function jobs.refuse(tx, job, verdict, text)
+  job.state = 'refused'
+  jobs.decide(job, verdict, text)
+  journal.announce(tx, 'job_refused', job.name, text)
+  alerts.raise(tx, jobs.refusal_alert(job), job.name, text)
+end
+
+-- Stops a job sending. `sweep` then gives its unsent tasks their results, a bounded number at a time.
+function jobs.stop(tx, job, ending)
+  if job.state == 'starting' then
+    job.state = 'refused'
+    jobs.decide(job, 'ended', 'Job ' .. job.name .. ' ended before it was admitted (' .. ending .. ').')
+  end
+  job.ending = ending
+  jobs.list_if_bounded(tx, job)
+  reservations.give_back(tx, job, job.on_hand)
+  redis.call('SADD', keys.sweeping, job.name)
+  jobs.finish_if_empty(tx, job)
+end
+
+local function finish(tx, job)
+  job.state, job.finished_at = 'finished', tx.now
+  reservations.close_cap(tx, job)
+  if not allowances.release_some(job) then redis.call('SADD', keys.sweeping, job.name) end
+  records.expire(job, NAME_KEPT)
+  redis.call('UNLINK', keys.keep(job.name), keys.shared(job.name))
+  redis.call('ZREM', keys.jobs, job.name)
+  redis.call('ZADD', keys.finished, units.digits(tx.now), job.name)
+  redis.call('ZREMRANGEBYRANK', keys.finished, 0, -FINISHED_JOBS_LISTED - 1)
+  redis.call('ZADD', keys.timers, units.digits(tx.now + IDS_KEPT), job.name)
+  alerts.clear(tx, 'degraded ' .. job.name)
+  alerts.clear(tx, 'elsewhere ' .. job.name)
+  -- The alert about a missed run is all that is left of it, so that stays until `forget`.
+  if job.ending ~= 'missed' then alerts.clear(tx, jobs.refusal_alert(job), job.name) end
+  local text = 'Job %s finished: %d succeeded, %d failed, %d skipped, %d rejected, %d cancelled; '
+  text = text:format(job.name, job.succeeded, job.failed, job.skipped, job.rejected, job.cancelled)
+  text = text .. amounts.priced(tx, job.confirmed) .. ' confirmed, ' .. units.credits(job.unknown) .. ' unknown.'
+  if job.saved > 0 then text = text .. ' Reuse saved ' .. amounts.priced(tx, job.saved) .. '.' end
+  journal.announce(tx, 'job_finished', job.name, text)
+end
+
+function jobs.finish_emptied(tx)
+  for job in next, tx.own[jobs] do
+    if job.open == 0 and job.state ~= 'finished' and (jobs.is_admitted(job) or job.ending ~= '') then
+      reservations.give_back(tx, job, job.on_hand)
+      job.short_since, job.widest, job.has_askers = 0, 0, false
+      job.later, job.boundless, job.bounded, job.draws, job.fan_out = 0, 0, false, false, 0
+      jobs.list_if_bounded(tx, job)
+      redis.call('SREM', keys.short, job.name)
+      alerts.clear(tx, 'short ' .. job.name)
+      if job.name ~= '' then finish(tx, job) end
+    end
+  end
+end
+
+-- Drops what a finished job keeps for a day.
+function jobs.forget(tx, job)
+  redis.call('UNLINK', keys.ids(job.name))
+  alerts.clear(tx, jobs.refusal_alert(job), job.name)
+end
+
+return jobs

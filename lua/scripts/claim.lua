@@ -1,9 +1,0 @@
--- Grants a worker its next calls, which are attached to the reply.
-local calls = require('calls')
-local claims = require('claims')
-local transition = require('transition')
-
-return transition.by_anyone(claims.REQUEST, function(tx, request)
-  if not tx.fleet.restored then return claims.reply('idle') end
-  return claims.claim(tx, calls.worker(tx, request.worker), request)
-end)

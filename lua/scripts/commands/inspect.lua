@@ -1,0 +1,19 @@
+-- Reads a page of a job's lanes. The cursor '0' is both the start and the end.
+local jobs = require('queue.jobs')
+local lanes = require('queue.lanes')
+local transition = require('frame.transition')
+
+return transition.by_anyone({ job = 'string', cursor = 'string' }, function(tx, request)
+  local page, cursor = lanes.page(tx, jobs.named(tx, request.job), request.cursor)
+  local found = {}
+  for i, lane in ipairs(page) do
+    found[i] = {
+      name = lane.name,
+      priority = lane.priority,
+      price = lane.need == 'free' and 0 or lanes.price(lane),
+      length = lanes.length(lane),
+      last_place = lanes.place_of(lanes.last(lane, 1)[1]),
+    }
+  end
+  return { lanes = found, cursor = cursor }
+end)

@@ -1,0 +1,174 @@
+-- Books a worker's replies: results, charges, retries and freed slots. Where that leaves work for the worker,
+-- it claims in the same step. It replies as `claim` does, with two more steps:
+--   settled  no claim was made    unready  no coordinator has set the fleet up, so keep the replies
+-- A repeated serial changes nothing, and gets the same calls again.
+local calls = require('calls.calls')
+local chains = require('queue.chains')
+local claims = require('calls.claims')
+local endpoints = require('pace.endpoints')
+local idle_workers = require('pace.idle_workers')
+local lanes = require('queue.lanes')
+local late_replies = require('calls.late_replies')
+local limiters = require('pace.limiters')
+local outcomes = require('calls.outcomes')
+local pauses = require('pace.pauses')
+local signals = require('pace.signals')
+local suspects = require('pace.suspects')
+local tasks = require('queue.tasks')
+local transition = require('frame.transition')
+local wire = require('frame.wire')
+
+-- One task's share of a call. The lane, the price and the label are those of its header in the call.
+local PART = {
+  lane = 'string',
+  price = 'number',
+  label = { job = 'string', job_id = 'number', replay = 'number' },
+  outcome = 'string',
+  charge = wire.optional('number'),
+  detail = 'string',
+  used = wire.optional('number'), -- what its meters add up to
+  is_flawed = 'boolean', -- no other task is to get its answer
+  ticket = 'string', -- in the answer to a submit
+  step = chains.STEP,
+}
+
+-- What a call got back. Several are plain successes from one claim, which differ only in their numbers, their
+-- latencies and the request's last three lists.
+local REPLY = {
+  calls = wire.list('string'),
+  latencies = wire.list('number'),
+  sent_at = 'number',
+  batched = 'boolean',
+  outcome = 'string', -- of a call as a whole
+  whole_batch = 'boolean', -- a batch has failed as one
+  http_status = wire.optional('number'),
+  content_type = 'string', -- empty for JSON
+  retry_after = 'number',
+  parts = wire.list(PART),
+}
+
+local REQUEST = {
+  claim = claims.REQUEST,
+  serial = 'number',
+  provenance = { source = 'string' }, -- a hash of the worker's base URL
+  announced_rate = wire.optional('number'),
+  exhausted_for = wire.optional('number'),
+  latency_total = 'number',
+  latency_buckets = wire.list({ bound = 'string', calls = 'number' }),
+  replies = wire.list(REPLY),
+  -- These have one member for each part of each call of each reply.
+  request_ids = wire.list('string'),
+  tasks = 'attachments',
+  bodies = 'attachments',
+}
+
+local FAILED = { transient = true, timeout = true }
+
+-- What holds for all the calls of a reply.
+local function note_reply(tx, worker, reply, endpoint)
+  local outcome = reply.outcome
+  if outcome == 'unsent' then return end
+  signals.count_calls(tx, outcome, endpoint, #reply.calls)
+  pauses.state(tx).unreachable = outcome == 'unreachable'
+  if outcome == 'success' then
+    pauses.note_success(tx, reply.sent_at)
+    suspects.note_successes(tx, worker, reply.sent_at, #reply.calls)
+  end
+  if not (FAILED[outcome] or outcomes.REFUSED[outcome] or outcomes.UNSENT[outcome]) then
+    endpoints.note_answer(tx, endpoint)
+  end
+end
+
+-- `standing` is true if the attempt's call was open, and otherwise what `calls.close` has said of it.
+local function conclude(tx, worker, attempt, standing)
+  if FAILED[attempt.reply.outcome] and not attempt.task.erred and attempt.task.ticket == '' then
+    attempt.task.erred = true
+    if attempt.index == 1 then endpoints.note_failure(tx, attempt.lane.endpoint) end
+  end
+  if standing == true then
+    outcomes.conclude(tx, worker, attempt)
+  elseif standing then
+    late_replies.conclude_late(tx, attempt, standing)
+  else
+    late_replies.conclude_forgotten(tx, attempt)
+  end
+end
+
+-- For a call whose attempts have been concluded. A suspect's refusal says nothing of the provider.
+local function note_refusals(tx, reply, attempts)
+  local refused_price, throttled_credits, is_credible = false, false, false
+  for _, attempt in ipairs(attempts) do
+    local part, task = attempt.part, attempt.task
+    if outcomes.REFUSED[part.outcome] and not task.suspect then
+      refused_price, is_credible = part.price, is_credible or suspects.is_credible(tx, task)
+      if part.outcome == 'throttled' then throttled_credits = (throttled_credits or 0) + part.price end
+    end
+  end
+  if throttled_credits then
+    signals.note_throttle(tx, reply.sent_at, throttled_credits, reply.retry_after, is_credible)
+  end
+  if refused_price and outcomes.REFUSED[reply.outcome] then
+    pauses.note_refusal(tx, reply.sent_at, refused_price, reply.outcome == 'out_of_credits')
+  end
+end
+
+-- `before` is the number of parts in the replies before this one. Returns that number for the next.
+local function settle(tx, worker, request, reply, before)
+  local standings, parts = calls.close(tx, worker, reply.calls), reply.parts
+  note_reply(tx, worker, reply, lanes.named(tx, parts[1].lane).endpoint)
+  -- One table for each part serves all of its attempts.
+  local attempts = {}
+  for index, part in ipairs(parts) do
+    -- stylua: ignore
+    attempts[index] = {
+      reply = reply, part = part, index = index, lane = lanes.named(tx, part.lane),
+      caller = worker.name, provenance = not part.is_flawed and request.provenance, posted = false,
+      task = false, call = '', latency = 0, request_id = '', body = '',
+    }
+  end
+  if #reply.calls > 1 and not standings then outcomes.post_alike(tx, attempts[1], #reply.calls) end
+  local numbers, latencies, packed, request_ids, bodies =
+    reply.calls, reply.latencies, request.tasks, request.request_ids, request.bodies
+  local has_refusals = false
+  for _, part in ipairs(parts) do
+    has_refusals = has_refusals or outcomes.REFUSED[part.outcome]
+  end
+  for i = 1, #numbers do
+    for index = 1, #parts do
+      before = before + 1
+      local attempt = attempts[index]
+      attempt.task, attempt.call, attempt.latency = tasks.unpack(packed[before]), numbers[i], latencies[i]
+      attempt.request_id, attempt.body = request_ids[before], bodies[before]
+      conclude(tx, worker, attempt, not standings or standings[i])
+    end
+    if has_refusals then note_refusals(tx, reply, attempts) end
+  end
+  worker.settled = worker.settled + #reply.calls
+  return before
+end
+
+return transition.by_anyone(REQUEST, function(tx, request)
+  if not tx.fleet.restored then return claims.reply('unready') end
+  local claim = request.claim
+  local worker = calls.worker(tx, claim.worker)
+  if request.serial <= worker.settle_serial then
+    if claim.serial <= worker.claim_serial then return claims.claim(tx, worker, claim) end
+    return claims.reply('settled')
+  end
+  worker.settle_serial = request.serial
+
+  if request.announced_rate then signals.note_announced(tx, request.announced_rate) end
+  if request.exhausted_for then limiters.hold(tx, request.exhausted_for) end
+  signals.count_latencies(tx, request.latency_total, request.latency_buckets)
+  local before = 0
+  for _, reply in ipairs(request.replies) do
+    before = settle(tx, worker, request, reply, before)
+  end
+
+  -- The worker that freed what others wait for, or put work back, is the nearest one to claim.
+  local binding = idle_workers.dispatch(tx).binding
+  local has_freed = binding == 'concurrency' or binding ~= '' and limiters.have_risen(tx)
+  if has_freed then idle_workers.wake_by(tx) end
+  if claim.most > 0 and (has_freed or idle_workers.is_waking(tx)) then return claims.claim(tx, worker, claim) end
+  return claims.reply('settled')
+end)
