@@ -67,7 +67,7 @@ fn what_matches_nothing_says_so_with_the_nearest() {
     let fleet = Fleet::new(json!({}));
     fleet.tasks("k", 3);
     fleet.cli("run k.jsonl -o out.parquet", 2).says(".xlsx");
-    fleet.cli("run k.jsonl --ranks -o out.csv", 2).says("--until");
+    fleet.cli("run k.jsonl --ranks -o out.csv", 2).says("--rank example.com");
     assert_eq!(fleet.sandbox.books().served, 0);
     fleet.cli("run k.jsonl --rows /organik -o out.csv", 0).says("did you mean `/organic`?");
     fleet.cli("results --rows /organik -o none.csv", 2).says("did you mean `/organic`?");

@@ -86,7 +86,10 @@ fn the_guide_to_models_runs_as_written() {
     let mut shell = Command::new("sh");
     shell.args(["-ec", &script]).current_dir(fleet.path("")).env_clear();
     shell.env("PATH", std::env::var_os("PATH").unwrap()).env("CREDITFLEET_LISTEN", "127.0.0.1:0");
-    fleet.launch(&mut shell).exits(0).says("r2,A made-up answer to: Is this buyer of a Toaster happy?");
+    fleet
+        .launch(&mut shell)
+        .exits(0)
+        .says("r2,Stopped working after a week,A made-up answer to: Is this buyer of a Toaster happy?");
 
     let answers = fleet.read("answers.csv");
     let charges =

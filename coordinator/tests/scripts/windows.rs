@@ -47,7 +47,7 @@ async fn play(redis: &Redis, random: &mut Rng, windows: &[(usize, u64, u64)], st
     let written =
         windows.iter().map(|&(kind, size, per)| json!({KINDS[kind]: size, "per": format!("{per}s")}));
     let limits = json!({"credits_per_second": 10_000, "burst": 10_000, "windows": Vec::from_iter(written)});
-    let mut rig = Rig::new(redis, &json!({"limits": limits}).to_string(), CATALOG).await;
+    let mut rig = Rig::new(redis, &format!("limits: {limits}"), CATALOG).await;
     let made = |number| match random.u8(..3) {
         0 => Task { payload: json!({"most": random.u8(1..=5)}).to_string(), ..task(number, "chat", 1) },
         kind => task(number, ["flat", "bulk"][kind as usize - 1], 1),

@@ -59,7 +59,9 @@ fn any_whole_sheet_of_results_reads_back_as_its_tasks() {
             writer.write(&stored).unwrap();
             assert!(writer.finish().unwrap().warnings.concat().contains("the result's is `result.status`"));
             let sent = read(name, &out, &Reading { keep: false, ..searching(&[]) });
-            assert_eq!(sent.unwrap(), [r#"{"q":"-tea","page":1}"#], "{writing:?}");
+            // A rank is that of all its pages.
+            let payload = if ranks { r#"{"q":"-tea"}"# } else { r#"{"q":"-tea","page":1}"# };
+            assert_eq!(sent.unwrap(), [payload], "{writing:?}");
             assert!(
                 read(name, &out, &searching(&["q=q"])).unwrap()[0]
                     .contains(r#"{"status":"new","position":4"#)

@@ -2,6 +2,7 @@ use std::fs;
 
 use creditfleet_config::Reading;
 use creditfleet_files::tasks::{TaskFile, write_task};
+use creditfleet_model::row::Row;
 use creditfleet_model::task::{MAX_PAYLOAD_BYTES, Priority, Task};
 use sha2::{Digest, Sha256};
 
@@ -39,6 +40,7 @@ fn every_variant_gives_the_clean_tasks_and_digest() {
         priority,
         payload: payload.into(),
         tags: tags.map(Into::into),
+        row: Row { order: id["task-".len()..].parse().ok(), kept: None },
         ..Task::default()
     };
     let clean = [
@@ -183,6 +185,7 @@ fn a_written_task_reads_back_byte_for_byte() {
         priority: Priority::P3,
         payload: r#"{ "n": 123456789012345678901234567890.10, "q": "\u00e9 } \\" }"#.into(),
         tags: Some(r#"{"client": "Acme"}"#.into()),
+        row: Row { order: "7.2".parse().ok(), kept: Some(r#"{"Note":"x"}"#.into()) },
         ..Task::default()
     };
     let mut line = Vec::new();
