@@ -8,7 +8,7 @@ use creditfleet_client::Client;
 use creditfleet_config::Watched;
 use creditfleet_coordinator::{Coordinator, Options};
 use creditfleet_dashboard as dashboard;
-use creditfleet_dashboard::Site;
+use creditfleet_dashboard::{Door, Site};
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
 use tokio::net::TcpListener;
@@ -74,9 +74,10 @@ impl Host {
             warn_of_settings(host.store()).await;
         }
         match listen_nearby(context.config.listen).await {
-            Ok((listener, address)) => {
-                note(format!("Dashboard: http://{address}/"));
-                host.start_dashboard(listener);
+            Ok((listener, _)) => {
+                let door = Door::new(listener, &context.config)?;
+                note(format!("Dashboard: {}", door.url()));
+                host.start_dashboard(door);
             }
             Err(error) => note(format!("No dashboard: cannot listen on {}: {error}", context.config.listen)),
         }
@@ -121,10 +122,10 @@ impl Host {
         self.ended.run_until_cancelled(ready.cancelled()).await;
     }
 
-    pub fn start_dashboard(&mut self, listener: TcpListener) {
+    pub fn start_dashboard(&mut self, door: Door) {
         let site =
             Site { store: self.store().clone(), ledger: self.ledger.clone(), config: self.config.clone() };
-        self.spawn(async move |stop| Ok(dashboard::serve(listener, site, stop).await?));
+        self.spawn(async move |stop| Ok(dashboard::serve(door, site, stop).await?));
     }
 
     /// Starts the coordinator, and a worker that waits for [`start_worker`](Self::start_worker). Returns a token

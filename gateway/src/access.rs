@@ -1,7 +1,6 @@
-//! Who is calling, and how many requests each key has open.
+//! Who is calling, and what each key holds.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
@@ -9,18 +8,15 @@ use axum::http::request::Parts;
 use creditfleet_ledger::FleetKey;
 use creditfleet_provider::profile::serving::authorizing_key;
 
+use crate::Shared;
 use crate::refusal::{Code, Refusal};
-use crate::{Shared, locked};
-
-/// Open requests by their key's hash.
-#[derive(Clone, Default)]
-pub struct Seats(Arc<Mutex<HashMap<String, u32>>>);
+use crate::shares::{Held, Short};
 
 /// A request with a key in force. It counts as open until this is dropped.
 /// As an extractor it takes the key from `Authorization`.
 pub struct Caller {
     pub key: Arc<FleetKey>,
-    seats: Seats,
+    _seat: Held,
 }
 
 impl Caller {
@@ -35,24 +31,26 @@ impl Caller {
         let key =
             key.ok_or_else(|| Code::BadKey.because("this fleet key is unknown, or has been revoked"))?;
         let most = shared.configs.current().config.gateway.max_open_requests;
-        let mut seats = locked(&shared.seats.0);
-        let open = seats.entry(key.hash.clone()).or_default();
-        if *open >= most {
-            let why = format!("this key has {open} requests open, and `gateway.max_open_requests` is {most}");
-            return Err(Code::TooManyRequests.because(why));
-        }
-        *open += 1;
-        Ok(Self { key, seats: shared.seats.clone() })
+        let mut seat = shared.seats.open(&key.hash);
+        seat.grow_within(1, most as usize).map_err(|short| match short {
+            Short::Share => Code::TooManyRequests.because(format!(
+                "this key has as many requests open as it may; `gateway.max_open_requests` is {most}"
+            )),
+            Short::Pool => Code::Unavailable.because("the gateway has too many requests open"),
+        })?;
+        Ok(Self { key, _seat: seat })
     }
-}
 
-impl Drop for Caller {
-    fn drop(&mut self) {
-        let mut seats = locked(&self.seats.0);
-        match seats.get_mut(&self.key.hash) {
-            Some(open @ 2..) => *open -= 1,
-            _ => _ = seats.remove(&self.key.hash),
-        }
+    /// Its turn to send or download a job.
+    pub fn take_turn(&self, shared: &Shared) -> Result<Held, Refusal> {
+        let mut turn = shared.turns.open(&self.key.hash);
+        turn.grow_to(1).map_err(|short| match short {
+            Short::Share => {
+                Code::TooManyRequests.because("this key is sending or downloading as many jobs as it may")
+            }
+            Short::Pool => Code::Unavailable.because("too many jobs are being sent or downloaded at once"),
+        })?;
+        Ok(turn)
     }
 }
 

@@ -4,11 +4,13 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use creditfleet_jobs::hide_funds;
 use creditfleet_model::result::{Status, TaskResult};
 
 use crate::access::Caller;
 use crate::exchange::Ending;
 use crate::refusal::{Code, Refusal, SHOULD_RETRY};
+use crate::{Shared, balance};
 
 const TASK: &str = "creditfleet-task";
 
@@ -24,11 +26,14 @@ impl AsRef<[u8]> for Outgoing {
     }
 }
 
-pub fn of(ending: Ending, caller: Caller) -> Response {
-    let result = match ending {
+pub async fn of(shared: &Shared, ending: Ending, caller: Caller) -> Response {
+    let mut result = match ending {
         Ending::Result(result) => result,
         Ending::Without(id, refusal) => return ([(TASK, id)], refusal).into_response(),
     };
+    if result.status == Status::Skipped && !caller.key.terms.is_admin {
+        hide_funds(&mut result, balance::in_words(shared, &caller.key).await.trim_start());
+    }
     let books = [
         (TASK, result.id.clone()),
         ("creditfleet-credits", (result.credits_total + result.credits_unknown).to_string()),

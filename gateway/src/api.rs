@@ -65,5 +65,5 @@ async fn task(
     };
     let result =
         result.ok_or_else(|| Code::NotFound.because("no call of this key's has ended with that id"))?;
-    Ok(answer::of(Ending::Result(result), caller))
+    Ok(answer::of(&shared, Ending::Result(result), caller).await)
 }

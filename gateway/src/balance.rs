@@ -1,21 +1,45 @@
-//! What a key may still spend.
+//! What a key may still spend. That is all that one which is not an admin is told of the fleet's funds.
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use creditfleet_ledger::FleetKey;
 use creditfleet_model::Credits;
+use creditfleet_model::allowance::Client;
 
 use crate::Shared;
 use crate::in_force::InForce;
 use crate::refusal::Refusal;
 
-pub async fn serve(shared: &Shared, in_force: &InForce, key: &FleetKey) -> Result<Response, Refusal> {
+/// The credits, and the client whose allowance leaves no more.
+async fn left(
+    shared: &Shared,
+    in_force: &InForce,
+    key: &FleetKey,
+) -> Result<(Credits, Option<Client>), Refusal> {
     let (state, allowances) = (shared.store.state().await?, &in_force.config.budget.by_tag);
-    let mut left = state.funds().available(state.expiring_counts).unwrap_or(Credits::MAX);
+    let mut least = (state.funds().available(state.expiring_counts).unwrap_or(Credits::MAX), None);
     for client in allowances.clients_of(serde_json::to_string(&key.terms.tags).ok().as_deref()) {
         let standing = shared.store.client_standing(allowances, &client).await?;
-        left = left.min(standing.available().unwrap_or(left));
+        if let Some(left) = standing.available().filter(|left| *left <= least.0) {
+            least = (left, Some(client));
+        }
     }
-    let (headers, body) = in_force.serving.balance(left.max(Credits::ZERO));
+    Ok(least)
+}
+
+pub async fn serve(shared: &Shared, in_force: &InForce, key: &FleetKey) -> Result<Response, Refusal> {
+    let (headers, body) = in_force.serving.balance(left(shared, in_force, key).await?.0.max(Credits::ZERO));
     Ok(([(CONTENT_TYPE, "application/json")], AppendHeaders(headers), body).into_response())
+}
+
+/// A sentence with a space before it, or nothing if no limit is known.
+pub async fn in_words(shared: &Shared, key: &FleetKey) -> String {
+    let in_force = shared.configs.current();
+    let Some((left, client)) =
+        left(shared, &in_force, key).await.ok().filter(|(left, _)| *left < Credits::MAX)
+    else {
+        return String::new();
+    };
+    let whose = client.map(|client| format!(", which is what is left for {client}")).unwrap_or_default();
+    format!(" This key may spend {}{whose}.", in_force.config.priced(left.max(Credits::ZERO)))
 }

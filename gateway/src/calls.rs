@@ -32,10 +32,14 @@ pub async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Resul
     let (in_force, (head, unread)) = (shared.configs.current(), request.into_parts());
     let (caller, (bytes, held)) = match in_force.serving.key_in_head(&Sent(&head.headers), query(&head)) {
         None if in_force.serving.has_key_in_body() => {
-            let read = shared.room.read(unread, body::CALL).await?;
+            let read = shared.room.read(None, unread, body::CALL).await?;
             (Caller::admit(&shared, in_force.serving.key_in_body(&read.0)).await?, read)
         }
-        secret => (Caller::admit(&shared, secret).await?, shared.room.read(unread, body::CALL).await?),
+        secret => {
+            let caller = Caller::admit(&shared, secret).await?;
+            let read = shared.room.read(Some(&caller.key), unread, body::CALL).await?;
+            (caller, read)
+        }
     };
     let names = match in_force.routes.find(head.uri.path())? {
         Route::Endpoints(names) => names,
@@ -58,7 +62,7 @@ pub async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Resul
         Task { id: caller.key.new_task_id(), endpoint, priority, payload, tags, reuse, ..Task::default() };
     let order = Order { task, idempotency_key, _held: held };
     let ending = exchange::make(&shared, &caller.key, order, in_force.config.gateway.wait).await?;
-    let mut response = answer::of(ending, caller);
+    let mut response = answer::of(&shared, ending, caller).await;
     // Each repeat would get all our attempts anew.
     if response.status() == StatusCode::BAD_GATEWAY && in_force.config.profile.clients_repeat_502 {
         *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;

@@ -9,10 +9,10 @@ use creditfleet_model::units::show_duration;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::Shared;
-use crate::body::Held;
 use crate::idempotency::{self, Claim, Promise};
 use crate::recalls::Fate;
 use crate::refusal::{Code, Refusal};
+use crate::shares::Held;
 use crate::waiting::{self, Waiter};
 
 /// How long the result of a task that has ended may take to arrive, before it is searched for.

@@ -1,4 +1,4 @@
-//! One call for each `Idempotency-Key`. Redis notes the task and the request under it, for all gateways.
+//! One call or job for each `Idempotency-Key`. Redis notes the request under it, for all gateways.
 
 use std::time::Duration;
 
@@ -55,8 +55,7 @@ impl Promise {
             let result = if is_withdrawn { None } else { waiting::search(shared, id).await? };
             if !is_withdrawn && !result.as_deref().is_some_and(frees) {
                 if request != self.request {
-                    let why = "this Idempotency-Key has been used for another request within 24 h";
-                    return Err(Code::IdempotencyConflict.because(why));
+                    return Err(conflict());
                 }
                 return Ok(result.map_or(Claim::Joined(waiter), Claim::Answered));
             }
@@ -65,5 +64,34 @@ impl Promise {
             store.note_again(&self.name, noted.as_ref().unwrap_or(&mine), KEPT).await?;
         }
         Ok(Claim::First(first))
+    }
+}
+
+fn conflict() -> Refusal {
+    Code::IdempotencyConflict.because("this Idempotency-Key has been used for another request within 24 h")
+}
+
+/// A job is not found by its note. Its mark and its default name follow from the request, so that every repeat
+/// sends the same job, and the fleet starts a job only once.
+pub struct JobPromise(Promise);
+
+impl JobPromise {
+    pub async fn make(shared: &Shared, key: &FleetKey, value: &str, body: &str) -> Result<Self, Refusal> {
+        let (name, request) =
+            (format!("job:{}:{}", key.id(), key_hash(value)), Fingerprint::of("", body).to_string());
+        match shared.store.note_first(&name, &request, KEPT).await? {
+            Some(earlier) if earlier != request => Err(conflict()),
+            _ => Ok(Self(Promise { name, request })),
+        }
+    }
+
+    /// What only this request under this value has.
+    pub fn sign(&self) -> String {
+        key_hash(&format!("{} {}", self.0.name, self.0.request))[..16].into()
+    }
+
+    /// The request was refused, so another may have its value.
+    pub async fn free(self, shared: &Shared) {
+        let _ = shared.store.drop_note(&self.0.name).await;
     }
 }

@@ -10,17 +10,17 @@ use axum::http::HeaderMap;
 use axum::http::header::{ACCEPT, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use creditfleet_config::{FileFormat, Writing};
-use creditfleet_jobs::Download;
+use creditfleet_jobs::{Download, Reader};
 use creditfleet_ledger::{EndpointSummary, JobKey};
 use creditfleet_model::Credits;
 use creditfleet_store::job::{Job, Stage};
+use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::Shared;
 use crate::access::Caller;
-use crate::new_jobs::mark_of;
 use crate::refusal::{Code, Refusal, Refused};
+use crate::{Shared, names};
 
 type Name = Result<Path<String>, PathRejection>;
 
@@ -62,6 +62,8 @@ pub struct Shape {
 /// A job that the caller may see.
 struct Found {
     key: JobKey,
+    /// What the caller knows it by.
+    asked: String,
     /// What the ledger knows it by.
     label: String,
     /// While Redis has it.
@@ -70,12 +72,17 @@ struct Found {
 
 async fn find(shared: &Shared, caller: &Caller, name: Name) -> Result<Found, Refusal> {
     let missing = || Code::NotFound.because("this key has no job of that name");
-    let (Shared { store, ledger, .. }, Ok(Path(name))) = (shared, name) else { return Err(missing()) };
+    let (Shared { store, ledger, .. }, Ok(Path(asked))) = (shared, name) else { return Err(missing()) };
+    let name = names::in_fleet(shared, &caller.key, &asked).await?;
     let live = Some(store.job(&name).await?).filter(|job| job.state != Stage::Unknown);
     let latest = ledger.find_job(&name).await?;
     let id = match &live {
         Some(job) if caller.key.terms.is_admin => job.id,
-        Some(job) if store.job_claim(&name).await? == Some(mark_of(&caller.key)) => job.id,
+        Some(job) if names::has_marked(shared, &caller.key, &name).await? => {
+            // The gateway that sent it may not have got so far.
+            names::note_owner(shared, &caller.key, &JobKey { name: name.clone(), id: job.id }).await;
+            job.id
+        }
         None if caller.key.terms.is_admin && !ledger.summary(&name).await?.is_empty() => latest.id,
         _ => ledger.owned_job(&name, &caller.key).await?.ok_or_else(missing)?,
     };
@@ -83,20 +90,33 @@ async fn find(shared: &Shared, caller: &Caller, name: Name) -> Result<Found, Ref
     let label = if id == latest.id { name.clone() } else { format!("{name}#{id}") };
     let is_meant = ledger.find_job(&label).await?.id == id;
     is_meant
-        .then(|| Found { key: JobKey { name, id }, label, live: live.filter(|job| job.id == id) })
+        .then(|| Found { key: JobKey { name, id }, asked, label, live: live.filter(|job| job.id == id) })
         .ok_or_else(missing)
 }
 
-async fn status_of(shared: &Shared, Found { key, label, live }: Found) -> Result<Json<JobStatus>, Refusal> {
+/// Where credits were short, the verdict has the fleet's figures.
+fn verdict_for(caller: &Caller, job: Job, name: &str) -> String {
+    match job.verdict.as_str() {
+        _ if caller.key.terms.is_admin => job.verdict_text,
+        "" | "admitted" | "count" | "malformed" | "ended" => job.verdict_text,
+        "degraded" => format!("Job {name} was degraded: tasks whose credits are missing are skipped."),
+        _ => format!("Job {name} was refused: its credits were missing."),
+    }
+}
+
+async fn status_of(shared: &Shared, caller: &Caller, found: Found) -> Result<Json<JobStatus>, Refusal> {
+    let Found { key, asked, label, live } = found;
     let summary = shared.ledger.summary(&label).await?;
     let sum = |of: fn(&EndpointSummary) -> u64| summary.iter().map(of).sum::<u64>();
     let stored = sum(|row| row.succeeded + row.failed + row.skipped + row.rejected + row.cancelled);
     Ok(Json(JobStatus {
-        job: key.name,
+        job: asked.clone(),
         state: live.as_ref().map_or("finished", Job::stage).into(),
         finished: live.as_ref().is_none_or(|job| job.state == Stage::Finished && stored >= job.done()),
         open: live.as_ref().map_or(0, |job| job.total.saturating_sub(stored)),
-        message: live.map(|job| job.verdict_text).unwrap_or_default(),
+        message: live
+            .map(|job| verdict_for(caller, job, &key.name).replace(&key.name, &asked))
+            .unwrap_or_default(),
         succeeded: sum(|row| row.succeeded),
         failed: sum(|row| row.failed),
         skipped: sum(|row| row.skipped),
@@ -116,7 +136,7 @@ pub async fn job_status(
     State(shared): State<Arc<Shared>>,
     name: Name,
 ) -> Result<Json<JobStatus>, Refusal> {
-    status_of(&shared, find(&shared, &caller, name).await?).await
+    status_of(&shared, &caller, find(&shared, &caller, name).await?).await
 }
 
 /// Cancel a job: its open calls finish, and its other tasks end as cancelled
@@ -134,7 +154,7 @@ pub async fn cancel_job(
         shared.store.cancel(&found.key.name).await?;
         found.live = Some(shared.store.job(&found.key.name).await?);
     }
-    status_of(&shared, found).await
+    status_of(&shared, &caller, found).await
 }
 
 /// A job's results so far
@@ -172,8 +192,12 @@ pub async fn job_results(
         config: shared.configs.current().config.clone(),
         job: found.label,
         writing,
-        reader: (!caller.key.terms.is_admin).then(|| (*caller.key).clone()),
+        reader: (!caller.key.terms.is_admin).then(|| Reader { key: (*caller.key).clone(), job: found.asked }),
     };
     let head = [(CONTENT_TYPE, download.content_type()), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((head, Body::from_stream(download.stream()?)).into_response())
+    let held = (caller.take_turn(&shared)?, caller);
+    let chunks = download.stream()?.inspect(move |_| {
+        let _until_it_is_written = &held;
+    });
+    Ok((head, Body::from_stream(chunks)).into_response())
 }

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `server` | connections, and the limits on them |
 //! | `access`, `keyring` | who is calling, and the keys in force |
+//! | `shares` | what keys share, and how much of it one may hold |
 //! | `body` | reading a request's body within limits |
 //! | `calls`, `routing`, `terms` | a request in the provider's shape: its endpoint, and what its headers ask for |
 //! | `exchange`, `idempotency` | from a task to its result, once |
@@ -11,6 +12,7 @@
 //! | `answer`, `refusal` | what the caller gets |
 //! | `balance` | what a key may still spend |
 //! | `api`, `new_jobs`, `jobs` | the routes under `/_fleet/v1`: sending a job, and following it |
+//! | `names` | the names of a key's jobs, and whose a job is |
 //! | `in_force` | the config in force |
 
 mod access;
@@ -24,11 +26,13 @@ mod idempotency;
 mod in_force;
 mod jobs;
 mod keyring;
+mod names;
 mod new_jobs;
 mod recalls;
 mod refusal;
 mod routing;
 mod server;
+mod shares;
 mod terms;
 mod waiting;
 
@@ -64,7 +68,9 @@ struct Shared {
     ledger: Ledger,
     configs: in_force::Configs,
     keyring: keyring::Keyring,
-    seats: access::Seats,
+    /// Open requests, and jobs that are being sent or downloaded.
+    seats: shares::Pool,
+    turns: shares::Pool,
     room: body::Room,
     waiting: waiting::Waiting,
     recalls: recalls::Recalls,
@@ -76,10 +82,12 @@ struct Shared {
 pub async fn run(listener: TcpListener, gateway: Gateway, shutdown: CancellationToken) {
     let Gateway { store, ledger, config } = gateway;
     let grace = config.current().timeouts.request + SETTLING;
+    let connections = server::most_connections(config.current().gateway.max_open_requests);
     let shared = Arc::new(Shared {
         configs: in_force::Configs::new(config),
         keyring: keyring::Keyring::new(ledger.clone()),
-        seats: Default::default(),
+        seats: shares::Pool::new(connections as usize),
+        turns: shares::Pool::new(creditfleet_jobs::MOST_AT_ONCE),
         room: Default::default(),
         waiting: waiting::Waiting::new(&store),
         recalls: Default::default(),
@@ -93,7 +101,7 @@ pub async fn run(listener: TcpListener, gateway: Gateway, shutdown: Cancellation
         .fallback(calls::serve)
         .with_state(shared.clone());
     let serving = async {
-        server::serve(listener, routes, shutdown, grace).await;
+        server::serve(listener, routes, connections, shutdown, grace).await;
         let _ = timeout(PATIENCE, shared.recalls.flush()).await;
     };
     tokio::select! {

@@ -8,35 +8,39 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use creditfleet_config::{Config, Reading, Target};
 use creditfleet_files::tasks::{TaskFile, write_task};
-use creditfleet_jobs::{Error, Fleet, Order, Submission, Submitted, apart};
+use creditfleet_jobs::{Error, Fleet, MAX_JOB_BYTES, Order, Submission, Submitted, apart, check_job_name};
 use creditfleet_ledger::{FleetKey, JobKey};
-use creditfleet_model::json::one_line;
+use creditfleet_model::json::{commas, one_line, quoted};
+use creditfleet_model::reuse::Reuse;
 use creditfleet_model::suggest::excerpt;
 use creditfleet_model::tag::parse_tags;
 use creditfleet_provider::profile::serving::{MAX_DEPTH, depth};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
-use crate::Shared;
 use crate::access::Caller;
 use crate::body::Limits;
+use crate::idempotency::JobPromise;
 use crate::refusal::{Code, Refusal, Refused};
-use crate::terms::{priority_for, tags_for};
+use crate::terms::{idempotency_key, priority_for, reuse_for, tags_for};
+use crate::{Shared, balance, names};
 
 const BODY: Limits = Limits { bytes: 16 << 20, time: Duration::from_secs(60) };
 const MAX_TASKS: usize = 100_000;
-/// What the tasks may come to once `set`, `vary` and `then` have been given to each.
-const MAX_EXPANDED_BYTES: usize = 256 << 20;
+/// In all the members but `tasks`.
+const MAX_OTHER_VALUES: usize = 100_000;
+/// So that a name which begins with the key's is never too long.
+const MAX_STEM_LETTERS: usize = 50;
 const AS_A_FILE: &str = "tasks.jsonl";
 
-/// What Redis keeps beside the name of a job that this key has sent.
-pub fn mark_of(key: &FleetKey) -> String {
-    format!("key {}", key.id())
-}
-
 /// Send a job, or with `dry_run` only price it
-#[utoipa::path(post, path = "/jobs", request_body = Order, responses(
+#[utoipa::path(post, path = "/jobs", request_body = Order, params(
+    ("Idempotency-Key" = Option<String>, Header, description = "One job, however often the request is sent"),
+), responses(
     (status = 201, description = "The job has been started", body = Submitted),
     (status = 200, description = "A dry run, whatever its verdict", body = Submitted),
     (status = 400, description = "Something in it is wrong; the message has the place and the cause", body = Refused),
@@ -44,51 +48,114 @@ pub fn mark_of(key: &FleetKey) -> String {
     (status = 403, description = "It asks for what this key may not", body = Refused),
     (status = 409, description = "The name is taken", body = Refused),
     (status = 413, description = "It is over 16 MB or 100,000 tasks", body = Refused),
+    (status = 422, description = "Its `Idempotency-Key` belongs to another request", body = Refused),
 ))]
 pub async fn create_job(
     caller: Caller,
     State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<Submitted>), Refusal> {
-    let (body, held) = shared.room.read(body, BODY).await?;
+    let once = idempotency_key(&headers)?;
+    let (body, room) = shared.room.read(Some(&caller.key), body, BODY).await?;
+    let held = (room, caller.take_turn(&shared)?, caller);
     let work = async move || {
-        let (in_force, key, _held) = (shared.configs.current(), &caller.key, held);
-        let order = parse(body)?;
-        let file = within_terms(&read_tasks(&order, key, &in_force.config)?, key, &in_force.config)?;
-        let fleet = Fleet { store: &shared.store, ledger: &shared.ledger, config: &in_force.config };
-        let submitted = Submission {
-            order: &order,
-            file: &file,
-            stem: &key.terms.name,
-            mark: &mark_of(key),
-            is_an_admins: key.terms.is_admin,
+        let (_room, _turn, caller) = held;
+        let text =
+            String::from_utf8(body).map_err(|_| Code::BadRequest.because("the body is not UTF-8 text"))?;
+        let order = parse(&text)?;
+        let promise = match once.filter(|_| !order.dry_run) {
+            Some(value) => Some(JobPromise::make(&shared, &caller.key, &value, &text).await?),
+            None => None,
+        };
+        drop(text);
+        let answer = submit(&shared, &caller.key, order, promise.as_ref().map(JobPromise::sign)).await;
+        if let Some(promise) = promise.filter(|_| answer.as_ref().is_err_and(Refusal::is_the_callers)) {
+            promise.free(&shared).await;
         }
-        .make(fleet)
-        .await?;
-        if submitted.started {
-            let job = JobKey { name: submitted.job.clone(), id: shared.store.job(&submitted.job).await?.id };
-            // Redis says whose the job is for now, so the caller need not hear of this.
-            if let Err(error) = shared.ledger.note_owner(&job, key).await {
-                tracing::warn!("the owner of job {} could not be stored: {error}", job.name);
-            }
-            return Ok((StatusCode::CREATED, Json(submitted)));
-        }
-        if order.dry_run {
-            Ok((StatusCode::OK, Json(submitted)))
-        } else {
-            Err(Code::Budget.because(submitted.message))
-        }
+        answer.map(|job| (if job.started { StatusCode::CREATED } else { StatusCode::OK }, Json(job)))
     };
     apart(work)?.await
 }
 
-fn parse(body: Vec<u8>) -> Result<Order, Refusal> {
-    let text = str::from_utf8(&body).map_err(|_| Code::BadRequest.because("the body is not UTF-8 text"))?;
+/// `sign` is that of its `Idempotency-Key`.
+async fn submit(
+    shared: &Shared,
+    key: &FleetKey,
+    mut order: Order,
+    sign: Option<String>,
+) -> Result<Submitted, Refusal> {
+    let Shared { store, ledger, .. } = shared;
+    let config = &*shared.configs.current().config.clone();
+    let file = within_terms(&read_tasks(&order, key, config)?, key, order.reuse, config)?;
+    order.job.as_deref().map(check_job_name).transpose().map_err(Error::BadInput)?;
+    let stem: String = key.terms.name.chars().take(MAX_STEM_LETTERS).collect();
+    let asked = order.job.take().or_else(|| Some(format!("{stem}-{}", sign.as_ref()?)));
+    if let Some(asked) = &asked {
+        order.job = Some(names::in_fleet(shared, key, asked).await?);
+    }
+    let (kept_as, asked) = (order.job.clone().unwrap_or_default(), asked.unwrap_or_default());
+    let submission = Submission {
+        order: &order,
+        file: &file,
+        stem: &key.terms.name,
+        mark: &(names::mark_of(key) + sign.as_deref().unwrap_or_default()),
+        is_an_admins: key.terms.is_admin,
+        may_be_a_repeat: sign.is_some(),
+    };
+    let made = submission.make(Fleet { store, ledger, config }).await;
+    let mut job = made.map_err(|error| Refusal::from(error).reworded(&kept_as, &asked))?;
+    // From here on, an error would invite a retry of a job that has started.
+    if job.started
+        && let Ok(started) = store.job(&job.job).await
+    {
+        names::note_owner(shared, key, &JobKey { name: job.job.clone(), id: started.id }).await;
+    }
+    (job.job, job.message) = (job.job.replace(&kept_as, &asked), job.message.replace(&kept_as, &asked));
+    if !key.terms.is_admin && matches!(job.verdict, "refused" | "degraded") {
+        job.message = shortage(&job, &order, config) + &balance::in_words(shared, key).await;
+    }
+    if job.started || order.dry_run { Ok(job) } else { Err(Code::Budget.because(job.message)) }
+}
+
+/// The verdict on a job that is short of credits, with no figure but its own.
+fn shortage(job: &Submitted, order: &Order, config: &Config) -> String {
+    let mut cost = match job.most_credits {
+        Some(most) if most == job.least_credits => format!("it costs {}", config.priced(most)),
+        Some(most) => format!("it may cost up to {}", config.priced(most)),
+        None => "it may cost all of its max_credits".into(),
+    };
+    cost.extend(order.max_credits.map(|cap| format!(" (its max_credits is {cap})")));
+    let follows = match job.verdict {
+        "refused" => "The policy `degrade` runs a job as far as the credits go",
+        _ => "Tasks whose credits are missing are skipped",
+    };
+    let was = if order.dry_run { "would be" } else { "was" };
+    format!("Job {} {was} {}: {cost}, and not all of that is covered. {follows}.", job.job, job.verdict)
+}
+
+/// Its values are counted first, since a short one takes many times its length in memory.
+fn parse(text: &str) -> Result<Order, Refusal> {
+    #[derive(Deserialize)]
+    struct Outline<'a> {
+        #[serde(borrow)]
+        tasks: Option<&'a RawValue>,
+    }
     if depth(text) > MAX_DEPTH {
         return Err(Code::BadRequest.because(format!("the JSON is nested more than {MAX_DEPTH} deep")));
     }
-    serde_json::from_str(text)
-        .map_err(|error| Code::BadRequest.because(format!("the body is not a job: {}", excerpt_of(&error))))
+    let no_job = |error| Code::BadRequest.because(format!("the body is not a job: {}", excerpt_of(&error)));
+    let tasks = serde_json::from_str::<Outline>(text).map_err(no_job)?.tasks.map_or("[]", RawValue::get);
+    check_count(serde_json::from_str::<Vec<IgnoredAny>>(tasks).map_or(0, |tasks| tasks.len()))?;
+    if commas(text) - commas(tasks) > MAX_OTHER_VALUES {
+        return Err(Code::TooLarge.because(format!("the job's options have over {MAX_OTHER_VALUES} values")));
+    }
+    serde_json::from_str(text).map_err(no_job)
+}
+
+fn check_count(count: usize) -> Result<(), Refusal> {
+    let why = || format!("the job has {count} tasks, over the limit of {MAX_TASKS}; split it");
+    if count > MAX_TASKS { Err(Code::TooLarge.because(why())) } else { Ok(()) }
 }
 
 /// The error may quote a name of any length.
@@ -126,28 +193,29 @@ fn read_tasks(order: &Order, key: &FleetKey, config: &Config) -> Result<TaskFile
         }
         lines.extend([&one_line(task.get()), "\n"]);
     }
-    TaskFile::read_from(lines.as_bytes(), Path::new(AS_A_FILE), config, &reading).map_err(|error| {
-        Code::BadRequest.because(match (error.line, error.file) {
-            (Some(number), _) => format!("task {number}: {}", error.cause),
-            (None, Some(_)) => format!("`tasks`: {}", error.cause),
-            (None, None) => error.cause,
-        })
-    })
+    TaskFile::read_within(MAX_JOB_BYTES, lines.as_bytes(), Path::new(AS_A_FILE), config, &reading).map_err(
+        |error| {
+            Code::BadRequest.because(match (error.line, error.file) {
+                (Some(number), _) => format!("task {number}: {}", error.cause),
+                (None, Some(_)) => format!("`tasks`: {}", error.cause),
+                (None, None) => error.cause,
+            })
+        },
+    )
 }
 
 fn check_size(order: &Order, reading: &Reading) -> Result<(), Refusal> {
     let variants: usize = reading.vary.iter().map(|(_, values)| values.len()).product();
     let (count, own_bytes) =
         (order.tasks.len() * variants, order.tasks.iter().map(|task| task.get().len()).sum::<usize>());
-    let longest = |values: &Vec<String>| values.iter().map(String::len).max().unwrap_or_default();
-    let given = reading.set.iter().map(|(target, value)| target.to_string().len() + value.len());
+    let longest =
+        |values: &Vec<String>| values.iter().map(|value| quoted(value).len()).max().unwrap_or_default();
+    let given = reading.set.iter().map(|(target, value)| target.to_string().len() + quoted(value).len());
     let given =
         given.chain(reading.vary.iter().map(|(target, values)| target.to_string().len() + longest(values)));
     let asked = reading.asked.then.iter().map(|then| then.to_json().len());
-    if count > MAX_TASKS {
-        Err(Code::TooLarge
-            .because(format!("the job has {count} tasks, over the limit of {MAX_TASKS}; split it")))
-    } else if own_bytes * variants + count * given.chain(asked).sum::<usize>() > MAX_EXPANDED_BYTES {
+    check_count(count)?;
+    if (own_bytes * variants + count * given.chain(asked).sum::<usize>()) as u64 > MAX_JOB_BYTES {
         Err(Code::TooLarge
             .because("with `set`, `vary` and `then`, the tasks come to over 256 MB; split the job"))
     } else {
@@ -155,8 +223,13 @@ fn check_size(order: &Order, reading: &Reading) -> Result<(), Refusal> {
     }
 }
 
-/// The same tasks, with the key's tags and no higher priority than the key's.
-fn within_terms(file: &TaskFile, key: &FleetKey, config: &Config) -> Result<TaskFile, Refusal> {
+/// The same tasks, with the key's tags, no higher priority than the key's, and the reuse that it may have.
+fn within_terms(
+    file: &TaskFile,
+    key: &FleetKey,
+    job: Option<Reuse>,
+    config: &Config,
+) -> Result<TaskFile, Refusal> {
     let mut out = BufWriter::new(tempfile::tempfile().map_err(Error::Io)?);
     for task in file.tasks() {
         let mut task = task.map_err(Error::from)?;
@@ -168,6 +241,7 @@ fn within_terms(file: &TaskFile, key: &FleetKey, config: &Config) -> Result<Task
         let asked = task.tags.as_deref().map(parse_tags).transpose().map_err(Error::BadInput)?;
         task.tags = tags_for(key, asked.unwrap_or_default(), &config.budget.by_tag)?;
         task.priority = priority_for(key, Some(task.priority));
+        task.reuse = reuse_for(key, task.reuse.or(job.filter(|_| !key.terms.is_admin)));
         write_task(&mut out, &task).map_err(Error::Io)?;
     }
     out.flush().and_then(|()| out.get_mut().rewind()).map_err(Error::Io)?;

@@ -72,6 +72,19 @@ impl Refusal {
         Self { may_retry: false, ..self }
     }
 
+    /// The same, with `to` wherever it says `from`.
+    pub fn reworded(self, from: &str, to: &str) -> Self {
+        Self { message: self.message.replace(from, to), ..self }
+    }
+
+    /// Whether the request was turned down for what it asks, so that nothing came of it.
+    pub fn is_the_callers(&self) -> bool {
+        matches!(
+            self.code,
+            Code::BadRequest | Code::Budget | Code::Forbidden | Code::NameTaken | Code::TooLarge
+        )
+    }
+
     pub fn no_database() -> Self {
         Code::Unavailable.because("the fleet's database is out of reach")
     }
@@ -102,11 +115,12 @@ impl From<creditfleet_ledger::Error> for Refusal {
 
 impl From<creditfleet_jobs::Error> for Refusal {
     fn from(error: creditfleet_jobs::Error) -> Self {
-        use creditfleet_jobs::Error::{BadInput, Io, Ledger, NameTaken, Store, Unready};
+        use creditfleet_jobs::Error::{BadInput, Io, Ledger, MayHaveStarted, NameTaken, Store, Unready};
         match error {
             BadInput(_) => Code::BadRequest.because(error),
             NameTaken(_) => Code::NameTaken.because(error),
             Unready(_) => Code::Unavailable.because(error),
+            MayHaveStarted(_) => Code::Unavailable.because(error).for_good(),
             Store(error) => error.into(),
             Ledger(error) => error.into(),
             Io(error) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::http::HeaderMap;
 use creditfleet_ledger::FleetKey;
 use creditfleet_model::allowance::{Allowances, fold};
-use creditfleet_model::reuse::Reuse;
+use creditfleet_model::reuse::{Payer, Reuse};
 use creditfleet_model::suggest::excerpt;
 use creditfleet_model::tag;
 use creditfleet_model::task::{Priority, check_name};
@@ -25,13 +25,24 @@ pub struct Terms {
 impl Terms {
     pub fn read(headers: &HeaderMap, key: &FleetKey, allowances: &Allowances) -> Result<Self, Refusal> {
         let tags = header(headers, "Creditfleet-Tags", tag::checked)?.unwrap_or_default();
-        let named = |text: &str| check_name("the value", text).map(|()| text.to_owned());
         Ok(Self {
             priority: priority_for(key, header(headers, "Creditfleet-Priority", str::parse)?),
             tags: tags_for(key, tags, allowances)?,
-            reuse: header(headers, "Cache-Control", reuse)?.flatten(),
-            idempotency_key: header(headers, "Idempotency-Key", named)?,
+            reuse: reuse_for(key, header(headers, "Cache-Control", reuse)?.flatten()),
+            idempotency_key: idempotency_key(headers)?,
         })
+    }
+}
+
+pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Refusal> {
+    header(headers, "Idempotency-Key", |text| check_name("the value", text).map(|()| text.to_owned()))
+}
+
+/// A key that could ask for any answer could find out what others have asked.
+pub fn reuse_for(key: &FleetKey, asked: Option<Reuse>) -> Option<Reuse> {
+    match key.terms.is_admin {
+        true => asked,
+        false => Some(Payer::of(key.id()).map_or(Reuse::Never, |payer| Reuse::for_key(asked, payer))),
     }
 }
 

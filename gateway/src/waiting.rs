@@ -1,4 +1,5 @@
-//! Handing results to the callers who wait for them. One connection reads the stream for all.
+//! Handing results to the callers who wait for them. One connection follows the notices of calls that have ended,
+//! and only the results that are waited for here are read.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -7,25 +8,22 @@ use std::time::Duration;
 
 use creditfleet_model::result::TaskResult;
 use creditfleet_store::Store;
-use creditfleet_store::journal::single::{read_result, task_id};
-use creditfleet_store::stream::{RawEntry, Tail};
-use tokio::sync::{Notify, watch};
+use creditfleet_store::journal::single::Notice;
+use creditfleet_store::stream::Tail;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::refusal::Refusal;
 use crate::{PATIENCE, Shared, locked};
 
-const RESULTS_A_READ: usize = 64;
+const NOTICES_A_READ: usize = 64;
 const RETRY: Duration = Duration::from_millis(200);
-/// While nobody waits, the results of others' work are skipped this often rather than read.
-const SKIP_EVERY: Duration = Duration::from_millis(100);
 
 type Slot = watch::Sender<Option<Box<TaskResult>>>;
 
 pub struct Waiting {
     by_task: Mutex<HashMap<String, Slot>>,
-    entered: Notify,
     /// Cancelled once the reader has a place in the stream, after which it misses no result.
     has_begun: CancellationToken,
     /// Searches take turns on a connection of their own.
@@ -40,8 +38,8 @@ pub struct Waiter<'a> {
 
 impl Waiting {
     pub fn new(store: &Store) -> Self {
-        let (by_task, entered, has_begun) = Default::default();
-        Self { by_task, entered, has_begun, searching: store.apart() }
+        let (by_task, has_begun) = Default::default();
+        Self { by_task, has_begun, searching: store.apart() }
     }
 
     pub async fn ready(&self) -> Result<(), Refusal> {
@@ -51,12 +49,11 @@ impl Waiting {
     /// The waiter gets any result that the task has from now on.
     pub fn enter(&self, id: String) -> Waiter<'_> {
         let slot = locked(&self.by_task).entry(id.clone()).or_default().subscribe();
-        self.entered.notify_waiters();
         Waiter { id, waiting: self, slot: Some(slot) }
     }
 
     pub async fn follow(&self, store: &Store) -> Infallible {
-        let (mut tail, mut place, mut was_read) = (store.tail(store.keys().results()), None, true);
+        let (mut tail, mut place, mut was_read) = (store.notices(), None, true);
         loop {
             let read = self.read_on(store, &mut tail, &mut place).await;
             match (std::mem::replace(&mut was_read, read.is_ok()), read) {
@@ -74,35 +71,24 @@ impl Waiting {
         place: &mut Option<String>,
     ) -> creditfleet_store::Result<()> {
         let Some(place) = place else {
-            *place = Some(store.last_id(&store.keys().results()).await?);
+            *place = Some(store.last_notice().await?);
             self.has_begun.cancel();
             return Ok(());
         };
-        let mut has_others = false;
-        for entry in tail.read(place, RESULTS_A_READ).await? {
-            place.clone_from(&entry.id);
-            has_others |= !self.deliver(entry);
-        }
-        let (entered, nobody_waits) = (self.entered.notified(), || locked(&self.by_task).is_empty());
-        if has_others && nobody_waits() && timeout(SKIP_EVERY, entered).await.is_err() {
-            let last = store.last_id(&store.keys().results()).await?;
-            if nobody_waits() {
-                *place = last;
+        let mut notices: Vec<_> =
+            tail.read(place, NOTICES_A_READ).await?.into_iter().map(Notice::read).collect();
+        let Some(last) = notices.last().map(|notice| notice.id.clone()) else { return Ok(()) };
+        notices.retain(|notice| locked(&self.by_task).contains_key(&notice.task));
+        while !notices.is_empty() {
+            for mut result in store.take_results(&mut notices).await? {
+                if let Some(slot) = locked(&self.by_task).get(&result.id) {
+                    result.payload = String::new();
+                    slot.send_replace(Some(result.into()));
+                }
             }
         }
+        *place = last;
         Ok(())
-    }
-
-    /// Returns whether anyone waited for it.
-    fn deliver(&self, entry: RawEntry) -> bool {
-        let Some(slot) = task_id(&entry).and_then(|id| locked(&self.by_task).get(id).cloned()) else {
-            return false;
-        };
-        if let Some(mut result) = read_result(entry).filter(|result| result.job.is_empty()) {
-            result.payload = String::new();
-            slot.send_replace(Some(result.into()));
-        }
-        true
     }
 }
 

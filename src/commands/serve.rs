@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use clap::Args;
 use creditfleet_coordinator::{Coordinator, Options};
 use creditfleet_dashboard as dashboard;
-use creditfleet_dashboard::Site;
+use creditfleet_dashboard::{Door, Site};
 use creditfleet_gateway::Gateway;
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
@@ -42,19 +42,19 @@ pub async fn coordinator(context: Context, flags: CoordinatorFlags) -> Result<Ex
     let shutdown = signals::shutdown()?;
     let (store, client) = (context.shared_store("coordinator")?, context.client()?);
     let identity = context.identity(&store)?;
-    let listener = listen(context.config.listen).await?;
+    let door = Door::new(listen(context.config.listen).await?, &context.config)?;
     let stores = async {
         await_redis(&store).await?;
         await_ledger(&context.config.database).await
     };
     let Some(ledger) = shutdown.run_until_cancelled(stores).await.transpose()? else { return Ok(Exit::Done) };
-    tracing::info!("dashboard at http://{}/", listener.local_addr()?);
+    tracing::info!("dashboard at {}", door.url());
 
     let config = context.watch();
     let site = Site { store: store.clone(), ledger: ledger.clone(), config: config.clone() };
     let options = Options { serves: true, adopt_ledger: flags.adopt_ledger, ..Options::default() };
     let coordinator = Coordinator { store, ledger, client, config, identity, options };
-    let served = tokio::spawn(dashboard::serve(listener, site, shutdown.clone()));
+    let served = tokio::spawn(dashboard::serve(door, site, shutdown.clone()));
     tokio::spawn(coordinator.run(shutdown)).await??;
     served.await??;
     Ok(Exit::Done)
@@ -64,7 +64,7 @@ pub async fn coordinator(context: Context, flags: CoordinatorFlags) -> Result<Ex
 pub async fn everything(context: &Context, flags: CoordinatorFlags) -> Result<Exit> {
     let (shutdown, client) = (signals::shutdown()?, context.client()?);
     let connection = context.connect_to_serve().await?;
-    let listener = listen(context.config.listen).await?;
+    let door = Door::new(listen(context.config.listen).await?, &context.config)?;
     let gateway = &context.config.gateway;
     let callers = gateway.is_configured.then(|| super::gateway::listen(gateway.listen)).transpose()?;
     let stores = async {
@@ -75,11 +75,11 @@ pub async fn everything(context: &Context, flags: CoordinatorFlags) -> Result<Ex
         await_ledger(&context.config.database).await
     };
     let Some(ledger) = shutdown.run_until_cancelled(stores).await.transpose()? else { return Ok(Exit::Done) };
-    tracing::info!("dashboard at http://{}/", listener.local_addr()?);
+    tracing::info!("dashboard at {}", door.url());
 
     // The parts are stopped in the opposite order, so one that takes in work goes after these.
     let mut host = Host::new(context, connection, ledger);
-    host.start_dashboard(listener);
+    host.start_dashboard(door);
     let ready = host.start(context, client, Role::Server { adopt_ledger: flags.adopt_ledger })?;
     shutdown.run_until_cancelled(host.until(&ready)).await;
     host.start_worker();

@@ -24,7 +24,9 @@ pub async fn hint(context: &Context, file: &TaskFile, job: Option<Reuse>, now: T
         warn_of_a_flag_in_vain(context, job);
         return Ok(());
     }
-    let askers = Askers::of(&context.config, file, None, |reuse| reuse.is_none().then_some(Duration::MAX))?;
+    let askers = Askers::of(&context.config, file, None, |reuse| {
+        reuse.is_none().then_some(Reuse::Within(Duration::MAX))
+    })?;
     let with_the_ledger = async {
         let ledger = Ledger::open_existing(&context.config.database).await?;
         askers.forecast(&context.config, ledger.as_ref(), now).await

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use creditfleet_config::{Source, Watched};
 use creditfleet_dashboard as dashboard;
-use creditfleet_dashboard::Site;
+use creditfleet_dashboard::{Door, Site};
 use creditfleet_ledger::Ledger;
 use creditfleet_sandbox::{Canned, Options};
 use creditfleet_store::Store;
@@ -132,17 +132,17 @@ fn the_page_follows_a_fleet_and_shows_hostile_text_as_text() {
     wait_for("the warning", || browser.ask("document.getElementById('stale').hidden") == false);
 }
 
-/// A dashboard in this process, with the fleet's config.
+/// A dashboard in this process, with the fleet's config. Returns its URL, which has its token.
 fn dashboard(fleet: &Fleet, redis: &Redis) -> String {
     let source = Source::locate(Some(fleet.path("creditfleet.yaml")));
     let config = source.load().unwrap();
     let ledger = fleet.runtime.block_on(Ledger::open(&config.database)).unwrap();
     let store = Store::new(&redis.url(), &config.fleet).unwrap();
-    let site = Site { store, ledger, config: Watched::new(config.into(), Some(source)) };
     let listener = fleet.runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    fleet.runtime.spawn(dashboard::serve(listener, site, Default::default()));
-    address
+    let door = Door::new(listener, &config).unwrap();
+    let (url, site) = (door.url(), Site { store, ledger, config: Watched::new(config.into(), Some(source)) });
+    fleet.runtime.spawn(dashboard::serve(door, site, Default::default()));
+    url
 }
 
 #[test]
@@ -156,16 +156,19 @@ fn jobs_tasks_and_clients_have_their_figures_in_credits_and_money() {
     fleet.sandbox.intercept(move |call| {
         (call.query() == "ranks 4").then(|| Canned { body: refusal.clone().into(), ..Canned::refusal(1500) })
     });
-    let (gateway, key) =
-        (Gateway::start(&mut fleet, json!({})), new_key(&fleet, &format!("app --tag client={HOSTILE}")));
+    let (gateway, key) = (
+        Gateway::start(&mut fleet, json!({})),
+        new_key(&fleet, &format!("app --admin --tag client={HOSTILE}")),
+    );
     let _processes = fleet.start(1);
     fleet.tasks("ranks", 60);
     fleet.cli(&format!("submit ranks.jsonl --job {HOSTILE}&? --wait"), 4);
     gateway.search(&key, "tea", &[]).reply().is_ok();
     let reused = gateway.search(&key, "ranks 1", &["Cache-Control: max-age=600"]).reply();
 
-    let site = dashboard(&fleet, &redis);
-    let browser = Browser::open(&fleet, &site);
+    let url = dashboard(&fleet, &redis);
+    let (site, token) = url.split_once("/?token=").unwrap();
+    let browser = Browser::open(&fleet, &url);
     browser.until_shown("saved", "1 credit (0.25 USD)");
     browser.until_shown("clients", "20 of 25 5.00 USD");
     browser.until_shown("clients", HOSTILE);
@@ -191,8 +194,8 @@ fn jobs_tasks_and_clients_have_their_figures_in_credits_and_money() {
     browser.photograph_both("task");
 
     let page = format!("{site}/task?id={}", reused.task());
-    wait_for("the call's page", || fleet.get(&page, None).unwrap().0 == 200);
-    let (_, html) = fleet.get(&page, None).unwrap();
+    wait_for("the call's page", || fleet.get(&page, Some(token)).unwrap().0 == 200);
+    let (_, html) = fleet.get(&page, Some(token)).unwrap();
     assert!(html.contains("<td>app") && html.contains("which saved 1 credit (0.25 USD)"), "{html}");
     assert!(fleet.get(&format!("{site}/job"), None).unwrap().1.contains(reused.task()));
     let (_, metrics) = fleet.get(&format!("{site}/metrics"), None).unwrap();
@@ -200,7 +203,7 @@ fn jobs_tasks_and_clients_have_their_figures_in_credits_and_money() {
         metrics.lines().filter(|line| line.starts_with("creditfleet_client_available")).collect();
     assert_eq!(available, [r#"creditfleet_client_available_credits{tag="client",client="c0"} 10.0"#]);
     for missing in ["job?name=none", "task?id=none", "task?seq=99999"] {
-        assert_eq!(fleet.get(&format!("{site}/{missing}"), None).unwrap().0, 404);
+        assert_eq!(fleet.get(&format!("{site}/{missing}"), Some(token)).unwrap().0, 404);
     }
 }
 

@@ -5,6 +5,7 @@ mod idempotency;
 mod jobs;
 mod keys;
 mod limits;
+mod secrets;
 mod shapes;
 mod waiting;
 
@@ -19,6 +20,7 @@ use creditfleet_sandbox::Canned;
 use creditfleet_testkit::{Redis, free_port, wait_for};
 use serde_json::{Value, json};
 
+use crate::oversized::capped;
 use crate::support::{Fleet, KEY, Process};
 
 pub struct Gateway {
@@ -37,12 +39,12 @@ pub struct Reply {
 pub struct Open(TcpStream);
 
 impl Gateway {
-    /// `section` is the config's `gateway`, which gets a port of its own.
+    /// `section` is the config's `gateway`, which gets a port of its own. Its memory is capped.
     pub fn start(fleet: &mut Fleet, mut section: Value) -> Self {
         let port = free_port();
         section["listen"] = format!("127.0.0.1:{port}").into();
         fleet.configure(json!({"gateway": section}));
-        let process = fleet.launch(fleet.command("gateway").env_remove("CREDITFLEET_API_KEY"));
+        let process = fleet.launch(capped(&fleet.command("gateway")).env_remove("CREDITFLEET_API_KEY"));
         wait_for("the gateway", || {
             fleet.get(&format!("http://127.0.0.1:{port}/healthz"), None).is_some_and(|it| it.0 == 200)
         });

@@ -7,7 +7,7 @@ use std::time::Duration;
 use creditfleet_config::Config;
 use creditfleet_ledger::{Found, StoredAnswer};
 use creditfleet_model::result::{Status, TaskResult};
-use creditfleet_model::reuse::{Fingerprint, Reuse, is_young};
+use creditfleet_model::reuse::{Fingerprint, Freshness, Reuse};
 use creditfleet_provider::catalog::Catalog;
 use creditfleet_store::inbox::{Answering, Arrival, Content};
 use creditfleet_store::job::Job;
@@ -25,7 +25,7 @@ const INDEX_EVERY: Duration = Duration::from_secs(5);
 const QUIET_RESULTS: u64 = 5000;
 
 /// A request, and how old its answer may be. `None` for a task that makes its own call.
-type Wish = Option<(Fingerprint, Duration)>;
+type Wish = Option<(Fingerprint, Freshness)>;
 
 /// What the duties that deal with answers have in common.
 #[derive(Default)]
@@ -56,20 +56,19 @@ impl Answers {
 
 /// For each wish, the answer in SQL that is young enough.
 async fn look_up(term: &Term, wishes: &[Wish]) -> Result<Vec<Option<Found>>, Error> {
-    let requests: Vec<_> = wishes.iter().flatten().map(|&(request, _)| request).collect();
-    if requests.is_empty() {
+    let asked: Vec<_> = wishes.iter().flatten().copied().collect();
+    if asked.is_empty() {
         return Ok(vec![None; wishes.len()]);
     }
     term.answers.are_in_use.store(true, Ordering::SeqCst);
     term.answers.were_looked_up.store(true, Ordering::SeqCst);
     term.ledger.index_all().await?;
-    let found = term.ledger.find_answers(&requests, term.client.source()).await?;
-    let (mut found, now) = (found.into_iter(), term.now());
-    let young = |wish: &Wish| {
-        let (_, max_age) = (*wish)?;
-        found.next()?.filter(|found| is_young(found.fetched_at, max_age, now))
-    };
-    Ok(wishes.iter().map(young).collect())
+    let mut found = term.ledger.find_fresh(&asked, term.client.source(), term.now()).await?.into_iter();
+    Ok(wishes.iter().map(|wish| wish.and_then(|_| found.next()?)).collect())
+}
+
+fn freshness(config: &Config, endpoint: &str, job: Option<Reuse>, task: Option<Reuse>) -> Option<Freshness> {
+    config.reuse_for(endpoint, job, task)?.freshness(config.reuse_for(endpoint, None, None))
 }
 
 async fn decide(term: &Term, wishes: &[Wish]) -> Result<Vec<Answering>, Error> {
@@ -83,8 +82,8 @@ async fn decide(term: &Term, wishes: &[Wish]) -> Result<Vec<Answering>, Error> {
 
 fn wishes_of(config: &Config, job: &Job, tasks: &[Waiting]) -> Vec<Wish> {
     let job_reuse = job.reuse();
-    let max_age = |task: &Waiting| config.reuse_for(&task.endpoint, job_reuse, task.reuse)?.max_age();
-    tasks.iter().map(|task| Some((task.request, max_age(task)?))).collect()
+    let fresh = |task: &Waiting| freshness(config, &task.endpoint, job_reuse, task.reuse);
+    tasks.iter().map(|task| Some((task.request, fresh(task)?))).collect()
 }
 
 /// Where the answers of some entries from the inbox are to come from. It is worked out ahead, without the lock.
@@ -102,8 +101,8 @@ impl Prospects {
             let (Content::Task { task, .. }, None) = (&arrival.content, arrival.ticket()) else {
                 return None;
             };
-            let max_age = config.reuse_for(&task.endpoint, arrival.job_reuse, task.reuse)?.max_age()?;
-            Some((Fingerprint::of(&task.endpoint, &task.payload), max_age))
+            let fresh = freshness(&config, &task.endpoint, arrival.job_reuse, task.reuse)?;
+            Some((Fingerprint::of(&task.endpoint, &task.payload), fresh))
         };
         let wishes: Vec<_> = arrivals.iter().map(wish).collect();
         let times_told = term.answers.times_told.load(Ordering::SeqCst);

@@ -57,23 +57,29 @@ impl Webhook {
     }
 
     fn message(&self, text: &str, job: &str, at: Timestamp) -> Value {
+        // A name from a task file must not become a mention or a link. Services make one of any bare address.
         let whole = format!("creditfleet ({}): {text}", self.fleet);
+        let whole =
+            whole.replace("://", ":\u{200b}//").replace("www.", "www\u{200b}.").replace('@', "@\u{200b}");
         let line = || cut(&whole);
-        // A name from a task file must not become a mention or a link.
         let inert = || cut(&whole.replace('<', "<\u{200b}"));
         match self.format {
             AlertFormat::Json => json!({ "text": text, "fleet": self.fleet, "job": job, "at": at }),
             AlertFormat::Slack => {
                 json!({ "text": line().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;") })
             }
-            AlertFormat::Discord => json!({ "content": line(), "allowed_mentions": { "parse": [] } }),
+            AlertFormat::Discord => {
+                json!({ "content": cut(&without_markdown(&whole)), "allowed_mentions": { "parse": [] } })
+            }
             AlertFormat::GoogleChat => json!({ "text": inert() }),
             AlertFormat::Feishu => json!({ "msg_type": "text", "content": { "text": inert() } }),
             AlertFormat::DingTalk | AlertFormat::WeCom => {
                 json!({ "msgtype": "text", "text": { "content": inert() } })
             }
             AlertFormat::Teams => {
-                let block = json!({ "type": "TextBlock", "text": inert(), "wrap": true });
+                // Unlike a `TextBlock`, this is not read as Markdown.
+                let run = json!({ "type": "TextRun", "text": inert().replace("](", "]\u{200b}(") });
+                let block = json!({ "type": "RichTextBlock", "inlines": [run] });
                 let card = json!({ "type": "AdaptiveCard", "version": "1.2", "body": [block] });
                 let attachment =
                     json!({ "contentType": "application/vnd.microsoft.card.adaptive", "content": card });
@@ -135,6 +141,12 @@ fn format_of(url: &Url) -> AlertFormat {
     }
 }
 
+fn without_markdown(text: &str) -> String {
+    text.chars()
+        .flat_map(|letter| r"\*_~`|[]<>#".contains(letter).then_some('\\').into_iter().chain([letter]))
+        .collect()
+}
+
 fn cut(text: &str) -> String {
     let end =
         (0..=text.len().min(MAX_TEXT_BYTES)).rfind(|&end| text.is_char_boundary(end)).unwrap_or_default();
@@ -165,7 +177,7 @@ mod tests {
             ("https://hooks.slack.com/services/a", "/text"),
             ("https://discord.com/api/webhooks/1/a", "/content"),
             ("https://discord.com/api/webhooks/1/a/slack", "/text"),
-            ("https://a.environment.api.powerplatform.com/a", "/attachments/0/content/body/0/text"),
+            ("https://a.environment.api.powerplatform.com/a", "/attachments/0/content/body/0/inlines/0/text"),
             ("https://chat.googleapis.com/v1/spaces/a/messages", "/text"),
             ("https://open.feishu.cn/open-apis/bot/v2/hook/a", "/content/text"),
             ("https://oapi.dingtalk.com/robot/send", "/text/content"),
@@ -186,6 +198,17 @@ mod tests {
                 <= 2048
         );
         assert_eq!(text("https://hooks.slack.com/", "<!channel>"), "creditfleet (main): &lt;!channel&gt;");
+    }
+
+    #[test]
+    fn a_name_is_no_link_in_teams_or_discord() {
+        let name = "[pay](https://a.test) <@1> <at>x</at> **b**";
+        let message = |url| at(url).message(name, "", Timestamp::UNIX_EPOCH);
+        let discord = message("https://discord.com/api/webhooks/1/a");
+        let escaped = r"creditfleet (main): \[pay\](https:|//a.test) \<@|1\> \<at\>x\</at\> \*\*b\*\*";
+        assert_eq!(discord["content"], escaped.replace('|', "\u{200b}"));
+        let teams = message("https://a.webhook.office.com/").to_string();
+        assert!(["](", "://", "<at>", r#""TextBlock""#].iter().all(|mark| !teams.contains(mark)), "{teams}");
     }
 
     #[test]

@@ -1,6 +1,5 @@
 //! Jobs that recur.
 
-use std::convert::Infallible;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -87,11 +86,13 @@ impl Output {
 }
 
 fn filled(name: &str, date: &str, job: &str) -> String {
-    let Ok(filled) = braces::fill(name, |slot| {
+    /// No path is longer.
+    const MAX_BYTES: usize = 4096;
+    let filled = braces::fill(name, MAX_BYTES, |slot| {
         let found = [("date", date), ("job", job)].into_iter().find(|(name, _)| *name == slot.name);
-        Ok::<_, Infallible>(found.map(|(_, value)| value.into()))
+        Ok(found.map(|(_, value)| value.into()))
     });
-    filled
+    filled.unwrap_or_else(|_| name.into())
 }
 
 /// A cron expression: five fields, or six with seconds first.

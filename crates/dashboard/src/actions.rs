@@ -16,7 +16,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use creditfleet_config::{FileFormat, Writing};
 use creditfleet_files::tasks::TaskFile;
-use creditfleet_jobs::{Download, Error, Fleet, Order, Submission, apart, replay};
+use creditfleet_jobs::{Download, Error, Fleet, MAX_JOB_BYTES, Order, Submission, apart, replay};
 use creditfleet_store::Cancelled;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -147,12 +147,19 @@ async fn submit(State(site): State<Arc<Served>>, Query(asked): Query<Asked>, byt
         let order: Order =
             serde_json::from_str(&asked.order).map_err(|error| Error::BadInput(error.to_string()))?;
         let (name, reading) = (Path::new(&asked.file), order.reading().map_err(Error::BadInput)?);
-        let file = TaskFile::read_from(&bytes[..], name, &config, &reading)?;
+        let file = TaskFile::read_within(MAX_JOB_BYTES, &bytes[..], name, &config, &reading)?;
         let stem = &name.file_stem().unwrap_or_default().to_string_lossy();
         let fleet = Fleet { store: &site.store, ledger: &site.ledger, config: &config };
-        Submission { order: &order, file: &file, stem, mark: &file.digest(), is_an_admins: true }
-            .make(fleet)
-            .await
+        Submission {
+            order: &order,
+            file: &file,
+            stem,
+            mark: &file.digest(),
+            is_an_admins: true,
+            may_be_a_repeat: false,
+        }
+        .make(fleet)
+        .await
     };
     Ok(Json(json!(apart(work)?.await?)))
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use askama::Template;
+use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
 use creditfleet_ledger::{By, Filter, Ledger, Reason, ReportRow};
@@ -16,6 +17,7 @@ use creditfleet_model::units::show_duration;
 use creditfleet_store::overview::Overview;
 use jiff::tz::TimeZone;
 
+use super::access::Trusted;
 use super::frame::{Frame, render};
 use super::trend::Chart;
 use super::{Served, patiently};
@@ -55,7 +57,7 @@ struct Share {
     width: f64,
 }
 
-pub async fn page(State(site): State<Arc<Served>>) -> Response {
+pub async fn page(State(site): State<Arc<Served>>, Extension(trusted): Extension<Trusted>) -> Response {
     let zone = &site.config.current().budget.timezone;
     let (fleet, mut problems) = match patiently(site.store.overview()).await {
         Ok(fleet) => (Some(fleet.clone()), problems(&fleet)),
@@ -78,7 +80,14 @@ pub async fn page(State(site): State<Arc<Served>>) -> Response {
         Default::default()
     }));
     clients.sort_by_key(|(_, standing)| std::cmp::Reverse(standing.spent_this_month));
-    render(&Page { frame: Frame::of(&site), fleet, problems, chart: site.trend.chart(), books, clients })
+    render(&Page {
+        frame: Frame::of(&site, trusted),
+        fleet,
+        problems,
+        chart: site.trend.chart(),
+        books,
+        clients,
+    })
 }
 
 fn problems(fleet: &Overview) -> Vec<String> {

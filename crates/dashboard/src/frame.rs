@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::Served;
+use super::access::Trusted;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; \
                       frame-ancestors 'none'";
@@ -19,6 +20,7 @@ pub struct Frame {
     pub name: String,
     pub zone: TimeZone,
     money: Option<Money>,
+    is_trusted: bool,
 }
 
 /// In place of a page that cannot be shown.
@@ -30,10 +32,15 @@ struct Notice<'a> {
 }
 
 impl Frame {
-    pub fn of(site: &Served) -> Self {
+    pub fn of(site: &Served, Trusted(is_trusted): Trusted) -> Self {
         let (name, zone) =
             (site.config.current().fleet.clone(), site.config.current().budget.timezone.clone());
-        Self { name, zone, money: site.config.current().money.clone() }
+        Self { name, zone, money: site.config.current().money.clone(), is_trusted }
+    }
+
+    /// A payload, or a detail, which may quote a payload or a reply.
+    pub fn private<'a>(&self, text: &'a str) -> &'a str {
+        if self.is_trusted || text.is_empty() { text } else { "(shown with the token)" }
     }
 
     pub fn time(&self, at: &Timestamp) -> String {
@@ -66,7 +73,11 @@ pub fn render_found(site: &Served, found: Result<Option<impl Template>, String>,
         Ok(None) => (StatusCode::NOT_FOUND, missing.into()),
         Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("The database cannot be read: {cause}")),
     };
-    (status, render(&Notice { frame: Frame::of(site), text: &text })).into_response()
+    notice(site, status, &text)
+}
+
+pub fn notice(site: &Served, status: StatusCode, text: &str) -> Response {
+    (status, render(&Notice { frame: Frame::of(site, Trusted(false)), text })).into_response()
 }
 
 pub async fn style() -> impl IntoResponse {

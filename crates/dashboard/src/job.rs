@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use askama::Template;
+use axum::Extension;
 use axum::extract::{Query, State};
 use axum::response::Response;
 use creditfleet_ledger::{EndpointSummary, ListedTask, Reason};
@@ -12,6 +13,7 @@ use creditfleet_model::suggest::excerpt;
 use creditfleet_store::job::{Job, Stage};
 use serde::Deserialize;
 
+use super::access::Trusted;
 use super::frame::{Frame, render_found};
 use super::{Served, patiently};
 
@@ -41,14 +43,19 @@ struct Page {
     older: Option<i64>,
 }
 
-pub async fn page(State(site): State<Arc<Served>>, Query(asked): Query<Asked>) -> Response {
+pub async fn page(
+    State(site): State<Arc<Served>>,
+    Query(asked): Query<Asked>,
+    Extension(trusted): Extension<Trusted>,
+) -> Response {
     let live = patiently(site.store.job(&asked.name)).await.ok();
-    let found = patiently(read(&site, asked, live.filter(|job| job.state != Stage::Unknown))).await;
+    let found = patiently(read(&site, trusted, asked, live.filter(|job| job.state != Stage::Unknown))).await;
     render_found(&site, found, "No job has this name.")
 }
 
 async fn read(
     site: &Served,
+    trusted: Trusted,
     asked: Asked,
     live: Option<Job>,
 ) -> Result<Option<Page>, creditfleet_ledger::Error> {
@@ -66,7 +73,7 @@ async fn read(
         None => ledger.saved_by(&job).await?,
     };
     Ok(Some(Page {
-        frame: Frame::of(site),
+        frame: Frame::of(site, trusted),
         reasons: ledger.reasons(&name).await?,
         status: status.map(Status::as_str).unwrap_or_default(),
         live: live.filter(|_| !name.is_empty()),

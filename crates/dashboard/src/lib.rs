@@ -20,6 +20,7 @@ mod trend;
 mod upload;
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Router, middleware};
-use creditfleet_config::Watched;
+use creditfleet_config::{Config, Watched};
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
 use tokio::net::TcpListener;
@@ -47,6 +48,28 @@ pub struct Site {
     pub config: Watched,
 }
 
+/// Where a dashboard listens, and who may come in.
+pub struct Door {
+    listener: TcpListener,
+    address: SocketAddr,
+    gate: Gate,
+}
+
+impl Door {
+    pub fn new(listener: TcpListener, config: &Config) -> io::Result<Self> {
+        let address = listener.local_addr()?;
+        Ok(Self { listener, address, gate: Gate::new(config.dashboard_token.clone(), address) })
+    }
+
+    /// With the token, if that was made for want of a `dashboard_token`.
+    pub fn url(&self) -> String {
+        match &self.gate {
+            Gate::Local { token, .. } => format!("http://{}/?token={token}", self.address),
+            _ => format!("http://{}/", self.address),
+        }
+    }
+}
+
 /// What all requests share.
 struct Served {
     store: Store,
@@ -56,9 +79,9 @@ struct Served {
 }
 
 /// Serves until `shutdown`, through any outage of Redis or the database.
-pub async fn serve(listener: TcpListener, site: Site, shutdown: CancellationToken) -> io::Result<()> {
+pub async fn serve(door: Door, site: Site, shutdown: CancellationToken) -> io::Result<()> {
     let Site { store, ledger, config } = site;
-    let gate = Gate::new(config.current().dashboard_token.clone(), listener.local_addr()?);
+    let Door { listener, gate, .. } = door;
     let site = Arc::new(Served { store, ledger, config, trend: Trend::default() });
     let routes = Router::new()
         .route("/", get(dashboard::page))

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use askama::Template;
+use axum::Extension;
 use axum::extract::{Query, State};
+use axum::http::StatusCode;
 use axum::response::Response;
 use creditfleet_ledger::LoggedAttempt;
 use creditfleet_model::json;
@@ -11,7 +13,8 @@ use creditfleet_model::result::TaskResult;
 use creditfleet_model::suggest::excerpt;
 use serde::Deserialize;
 
-use super::frame::{Frame, render_found};
+use super::access::Trusted;
+use super::frame::{Frame, notice, render_found};
 use super::{Served, patiently};
 
 const BYTES_SHOWN: usize = 200_000;
@@ -37,12 +40,25 @@ struct Page {
     attempts: Vec<LoggedAttempt>,
 }
 
-pub async fn page(State(site): State<Arc<Served>>, Query(asked): Query<Asked>) -> Response {
-    let found = patiently(read(&site, asked)).await;
+pub async fn page(
+    State(site): State<Arc<Served>>,
+    Query(asked): Query<Asked>,
+    Extension(trusted): Extension<Trusted>,
+) -> Response {
+    if !trusted.0 {
+        let text = "Payloads and replies are shown only with the token. Open the dashboard's address as it was \
+                    printed when it started, or set `dashboard_token`.";
+        return notice(&site, StatusCode::FORBIDDEN, text);
+    }
+    let found = patiently(read(&site, trusted, asked)).await;
     render_found(&site, found, "No such task has ended. A task has a page once the database has its result.")
 }
 
-async fn read(site: &Served, asked: Asked) -> Result<Option<Page>, creditfleet_ledger::Error> {
+async fn read(
+    site: &Served,
+    trusted: Trusted,
+    asked: Asked,
+) -> Result<Option<Page>, creditfleet_ledger::Error> {
     let ledger = &site.ledger;
     let seq = match asked.seq {
         None => ledger.find_task(&asked.job, &asked.id).await?,
@@ -56,7 +72,7 @@ async fn read(site: &Served, asked: Asked) -> Result<Option<Page>, creditfleet_l
     };
     let key = ledger.keys().await?.into_iter().find(|key| key.made(&task.id)).map(|key| key.terms.name);
     let attempts = ledger.attempts_of(seq, &task).await?;
-    Ok(Some(Page { frame: Frame::of(site), task, job, key, attempts }))
+    Ok(Some(Page { frame: Frame::of(site, trusted), task, job, key, attempts }))
 }
 
 /// The start of a payload or a reply, as text.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use askama::Template;
+use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
 
 use super::Served;
+use super::access::Trusted;
 use super::frame::{Frame, render};
 
 #[derive(Template)]
@@ -17,10 +19,10 @@ struct Page {
     endpoints: Vec<(String, String)>,
 }
 
-pub async fn page(State(site): State<Arc<Served>>) -> Response {
+pub async fn page(State(site): State<Arc<Served>>, Extension(trusted): Extension<Trusted>) -> Response {
     let config = site.config.current();
     let endpoints = config.catalog.iter();
     let endpoints =
         endpoints.map(|(name, entry)| (name.into(), entry.requires.first().cloned().unwrap_or("q".into())));
-    render(&Page { frame: Frame::of(&site), endpoints: endpoints.collect() })
+    render(&Page { frame: Frame::of(&site, trusted), endpoints: endpoints.collect() })
 }

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `format` | telling what a file is |
 //! | `json`, `keywords`, `workbook` | one format each |
+//! | `unpacking` | what a workbook would take once it is unpacked |
 //! | `table`, `cells` | a table's rows into tasks |
 //! | `header`, `mapped`, `column` | its header, with and without `--map`, and what each column means |
 //! | `kept` | the columns that come back with the results |
@@ -29,6 +30,7 @@ mod lookalike;
 mod mapped;
 mod returned;
 mod table;
+mod unpacking;
 mod workbook;
 
 use std::fs::File;
@@ -83,11 +85,23 @@ impl TaskFile {
         config: &Config,
         reading: &Reading,
     ) -> Result<Self, Error> {
+        Self::read_within(u64::MAX, input, name, config, reading)
+    }
+
+    /// As [`read_from`](Self::read_from), but it gives up once the tasks that it has made come to over `most_bytes`.
+    pub fn read_within(
+        most_bytes: u64,
+        input: impl Read,
+        name: &Path,
+        config: &Config,
+        reading: &Reading,
+    ) -> Result<Self, Error> {
         reading.check().map_err(Error::from)?;
         let search = config.profile.search.clone().filter(|_| reading.asked.is_a_rank_check());
         let reading = &Reading { endpoint: reading.endpoint.clone().or(search), ..reading.clone() };
         let form = reading.template.as_ref().map(Form::read).transpose()?;
         let checked = Collector::new(config, reading, form).map_err(Error::from).and_then(|mut collector| {
+            collector.most_bytes = most_bytes;
             format::read(input, name, &mut collector)?;
             Ok(collector.finish()?)
         });

@@ -24,8 +24,22 @@ pub struct Download {
     /// As a filter has it.
     pub job: String,
     pub writing: Writing,
-    /// Who asks, unless they may see everything. They are not told of others' tasks.
-    pub reader: Option<FleetKey>,
+    /// Who asks, unless they may see everything.
+    pub reader: Option<Reader>,
+}
+
+/// A key that is told nothing of others' tasks or of the fleet's funds.
+pub struct Reader {
+    pub key: FleetKey,
+    /// The name by which it knows the job.
+    pub job: String,
+}
+
+/// The detail of a task that was skipped for want of credits has the fleet's figures, so it gives way to `told`.
+pub fn hide_funds(result: &mut TaskResult, told: &str) {
+    if result.reason.as_deref() == Some("budget") {
+        result.detail = Some(told.into());
+    }
 }
 
 /// Hands over every result that passes the filter, a page at a time.
@@ -92,9 +106,13 @@ impl Download {
         if let Some(reader) = &self.reader {
             let answers: Vec<_> =
                 results.iter().filter_map(|result| Some(result.reused.as_ref()?.seq)).collect();
-            let own = self.ledger.paid_by_key(reader, &answers).await?;
+            let own = self.ledger.paid_by_key(&reader.key, &answers).await?;
             let reused = results.iter_mut().filter_map(|result| result.reused.as_mut());
             reused.filter(|reused| !own.contains(&reused.seq)).for_each(|reused| reused.from.clear());
+            for result in &mut results {
+                hide_funds(result, "It needed more than its job or this key could still spend.");
+                result.job.clone_from(&reader.job);
+            }
         }
         Ok((results, next))
     }

@@ -74,7 +74,7 @@ impl Question<'_> {
         let state = store.state().await?;
         let leaders = if state.has_leader() { Some(in_force::config(config, store).await?) } else { None };
         let config = leaders.as_ref().unwrap_or(config);
-        let askers = Askers::of(config, self.file, self.options.reuse, |reuse| reuse?.max_age())?;
+        let askers = Askers::of(config, self.file, self.options.reuse, |reuse| reuse)?;
         let forecast = askers.forecast(config, ledger, state.time()).await?;
         let priced = Priced::of(config, store, self.file, &forecast).await?;
         let application = Application {

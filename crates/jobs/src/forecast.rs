@@ -8,7 +8,7 @@ use creditfleet_files::tasks::TaskFile;
 use creditfleet_ledger::Ledger;
 use creditfleet_model::Credits;
 use creditfleet_model::base_url::Source;
-use creditfleet_model::reuse::{Fingerprint, Reuse, is_young};
+use creditfleet_model::reuse::{Fingerprint, Freshness, Reuse};
 use creditfleet_model::task::Priority;
 use creditfleet_rules::money::admission::count_tasks;
 use jiff::Timestamp;
@@ -54,16 +54,16 @@ struct Asker {
 pub struct Askers {
     /// Twins are together, and among them those of the same clients, with the one that would hold the credits first.
     sorted: Vec<Asker>,
-    terms: Vec<(Credits, Duration)>,
+    terms: Vec<(Credits, Freshness)>,
 }
 
 impl Askers {
-    /// `max_age` gives how old a task's answer may be, from the setting that is in force for it.
+    /// `taken_as` gives the setting to go by, from the one that is in force for a task.
     pub fn of(
         config: &Config,
         file: &TaskFile,
         job: Option<Reuse>,
-        max_age: fn(Option<Reuse>) -> Option<Duration>,
+        taken_as: fn(Option<Reuse>) -> Option<Reuse>,
     ) -> Result<Self> {
         let (mut askers, mut known) = (Self::default(), HashMap::new());
         for (position, task) in (0..).zip(file.tasks()) {
@@ -72,12 +72,15 @@ impl Askers {
             if task.chain.is_some_and(|chain| chain.ticket.is_some()) {
                 continue;
             }
-            let Some(max_age) = max_age(config.reuse_for(&task.endpoint, job, task.reuse)) else {
+            let reuse = taken_as(config.reuse_for(&task.endpoint, job, task.reuse));
+            let Some(fresh) =
+                reuse.and_then(|reuse| reuse.freshness(config.reuse_for(&task.endpoint, None, None)))
+            else {
                 continue;
             };
             let price = config.catalog.find(&task.endpoint).map_err(Error::BadInput)?.price_of(&task.payload);
-            let terms = *known.entry((price, max_age)).or_insert_with(|| {
-                askers.terms.push((price, max_age));
+            let terms = *known.entry((price, fresh)).or_insert_with(|| {
+                askers.terms.push((price, fresh));
                 askers.terms.len() as u32 - 1
             });
             let request = Fingerprint::of(&task.endpoint, &task.payload);
@@ -108,16 +111,14 @@ impl Askers {
         for some in self.sorted.chunks(REQUESTS_A_READ) {
             let found = match ledger {
                 Some(ledger) => {
-                    ledger
-                        .find_answers(&Vec::from_iter(some.iter().map(|asker| asker.request)), source)
-                        .await?
+                    let asked = some.iter().map(|asker| (asker.request, self.terms[asker.terms as usize].1));
+                    ledger.find_fresh(&Vec::from_iter(asked), source, now).await?
                 }
                 None => vec![None; some.len()],
             };
             for (asker, found) in some.iter().zip(found) {
-                let (price, max_age) = self.terms[asker.terms as usize];
-                let need = if let Some(found) = found.filter(|found| is_young(found.fetched_at, max_age, now))
-                {
+                let (price, _) = self.terms[asker.terms as usize];
+                let need = if let Some(found) = found {
                     forecast.stored += 1;
                     if reading.replace(asker.request) != Some(asker.request) {
                         forecast.stored_cost += price;

@@ -25,7 +25,7 @@ mod submit;
 use creditfleet_config::Config;
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
-pub use download::{Download, each_result};
+pub use download::{Download, Reader, each_result, hide_funds};
 pub use estimate::{Estimate, Question, Share, fresh_funds};
 pub use forecast::{Askers, Forecast};
 pub use order::Order;
@@ -35,7 +35,9 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 /// How many requests a process may be working on with [`apart`].
-const MOST_AT_ONCE: usize = 16;
+pub const MOST_AT_ONCE: usize = 16;
+/// What the tasks of a job that comes over HTTP may come to, once the job's options have been given to each.
+pub const MAX_JOB_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -43,6 +45,10 @@ pub enum Error {
     BadInput(String),
     #[error("a job named `{0}` exists already; choose another name")]
     NameTaken(String),
+    #[error(
+        "the fleet stopped answering while job `{0}` was being sent, so it may have started. Look at its status before you send it again"
+    )]
+    MayHaveStarted(String),
     /// It is worth trying again later.
     #[error("{0}")]
     Unready(&'static str),

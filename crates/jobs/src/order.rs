@@ -8,6 +8,7 @@ use creditfleet_model::chain::{Asked, Then};
 use creditfleet_model::job::{JobOptions, parse_deadline};
 use creditfleet_model::json::unquote;
 use creditfleet_model::reuse::Reuse;
+use creditfleet_model::suggest::excerpt;
 use creditfleet_model::task::{Policy, check_name};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -15,6 +16,10 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::check_job_name;
+
+/// Each is set against every other, and given to every task.
+const MAX_GIVEN: usize = 100;
+const MAX_MAPPED: usize = 1000;
 
 /// A job, with the options of `creditfleet submit`.
 #[derive(Debug, Default, Deserialize, ToSchema)]
@@ -36,10 +41,10 @@ pub struct Order {
     deadline: Option<String>,
     /// The most that the job may spend.
     #[schema(value_type = Option<f64>)]
-    max_credits: Option<Credits>,
+    pub max_credits: Option<Credits>,
     /// How old an answer may be that is taken in place of a call, such as `6h`.
     #[schema(value_type = Option<String>)]
-    reuse: Option<Reuse>,
+    pub reuse: Option<Reuse>,
     /// For the tasks that name none.
     endpoint: Option<String>,
     /// The most pages to buy for each task.
@@ -66,6 +71,13 @@ pub struct Order {
 
 impl Order {
     pub fn reading(&self) -> Result<Reading, String> {
+        if self.set.len() + self.vary.len() > MAX_GIVEN {
+            return Err(format!("`set` and `vary` name over {MAX_GIVEN} fields between them"));
+        } else if self.map.len() > MAX_MAPPED {
+            return Err(format!("`map` names over {MAX_MAPPED} columns"));
+        } else if let Some((target, _)) = self.vary.iter().find(|(_, values)| values.is_empty()) {
+            return Err(format!("`vary` has no value for `{}`; take it out", excerpt(target)));
+        }
         let text = |value: &RawValue| unquote(value.get()).into_owned();
         let pages = self.pages.map(|pages| pages.to_string());
         let asked = Asked {

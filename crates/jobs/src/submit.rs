@@ -21,6 +21,8 @@ pub struct Submission<'a> {
     pub mark: &'a str,
     /// Only an admin is told what the job would leave in the account.
     pub is_an_admins: bool,
+    /// The mark is this request's alone, so a job that has it is the one that this request began before.
+    pub may_be_a_repeat: bool,
 }
 
 /// What has become of a job, or would.
@@ -49,11 +51,15 @@ impl Submission<'_> {
         let state = store.state().await?;
         let options = &order.options(state.time()).map_err(Error::BadInput)?;
         let name = order.job.as_deref().unwrap_or(self.stem);
-        if order.job.is_some()
-            && (store.job(name).await?.state != Stage::Unknown || !ledger.summary(name).await?.is_empty())
-        {
+        // A repeat may run beside the first request, so this is asked after whatever that could have changed.
+        let is_a_repeat = async || -> Result<bool> {
+            Ok(self.may_be_a_repeat && store.job_claim(name).await?.as_deref() == Some(self.mark))
+        };
+        let is_in_ledger = order.job.is_some() && !ledger.summary(name).await?.is_empty();
+        let is_live = order.job.is_some() && store.job(name).await?.state != Stage::Unknown;
+        if is_in_ledger && !is_live || is_live && !is_a_repeat().await? {
             return Err(Error::NameTaken(name.into()));
-        } else if !state.has_leader() {
+        } else if !state.has_leader() && !is_a_repeat().await? {
             return Err(NO_LEADER);
         }
         let mut question =
@@ -67,29 +73,32 @@ impl Submission<'_> {
             return Err(Error::BadInput(estimate.ruling.decision.told(name)));
         }
         let foreseen = self.foreseen(name, estimate);
-        if order.dry_run || foreseen.verdict == "refused" {
+        if order.dry_run || foreseen.verdict == "refused" && !is_a_repeat().await? {
             return Ok(foreseen);
         }
 
         let name = match &order.job {
-            Some(name) if store.claim_job(name, self.mark).await?.is_some() => {
-                return Err(Error::NameTaken(name.clone()));
-            }
-            Some(name) => name.clone(),
+            Some(name) => match store.claim_job(name, self.mark).await? {
+                Some(mark) if !self.may_be_a_repeat || mark != self.mark => {
+                    return Err(Error::NameTaken(name.clone()));
+                }
+                _ => name.clone(),
+            },
             None => free_name(store, self.stem, self.mark).await?,
         };
-        let job =
-            Sending { name: &name, file, options, mark: self.mark, replays: None }.see_decided(store).await?;
+        let sending = Sending { name: &name, file, options, mark: self.mark, replays: None };
+        let job = sending.see_decided(store).await.map_err(|_| Error::MayHaveStarted(name.clone()))?;
         let (verdict, message) = match (job.state, job.verdict.as_str()) {
             (Stage::Refused, _) => ("refused", job.verdict_text),
             (_, "admitted") => ("admitted", job.verdict_text),
             (_, "degraded") => ("degraded", job.verdict_text),
+            (Stage::Finished, _) => ("refused", job.verdict_text),
             _ => ("waiting", format!("Job {name} has been sent, and waits for its verdict.")),
         };
         if job.state == Stage::Refused {
             store.cancel(&name).await?;
         }
-        Ok(Submitted { job: name, verdict, message, started: job.state != Stage::Refused, ..foreseen })
+        Ok(Submitted { job: name, verdict, message, started: verdict != "refused", ..foreseen })
     }
 
     fn foreseen(&self, name: &str, estimate: Estimate) -> Submitted {

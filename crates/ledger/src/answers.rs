@@ -1,15 +1,16 @@
-//! Stored answers: the latest success of each request, for as long as its body is kept.
+//! Stored answers: the latest success of each request, for as long as its body is kept. The latest that each
+//! limited fleet key has paid for has a row of its own.
 //!
 //! Keeping the index costs a write at a random place for every call. So a busy fleet that looks nothing up leaves it
 //! behind, and whoever needs it brings it up to date first.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::Bytes;
 use creditfleet_model::Credits;
 use creditfleet_model::base_url::Source;
 use creditfleet_model::result::TaskResult;
-use creditfleet_model::reuse::Fingerprint;
+use creditfleet_model::reuse::{Fingerprint, Freshness, Reuse, is_young};
 use jiff::Timestamp;
 
 use crate::sql::{Row, Session, Table, Value, fitting, values};
@@ -69,9 +70,19 @@ fn key_of(request: Fingerprint, source: Source) -> (i64, i64) {
 struct Rows(BTreeMap<i64, [Value; 4]>);
 
 impl Rows {
-    fn add(&mut self, request: Fingerprint, source: Source, seq: i64, fetched_at: Timestamp) {
-        let (key, rest) = key_of(request, source);
-        self.0.insert(key, values![key, rest, seq, fetched_at]);
+    fn add(
+        &mut self,
+        request: Fingerprint,
+        source: Source,
+        reuse: Option<Reuse>,
+        seq: i64,
+        fetched_at: Timestamp,
+    ) {
+        let own = reuse.and_then(Reuse::payer).map(|payer| request.paid_by(payer));
+        for request in own.into_iter().chain([request]) {
+            let (key, rest) = key_of(request, source);
+            self.0.insert(key, values![key, rest, seq, fetched_at]);
+        }
     }
 
     /// Writes them if the index stands at `from`, and moves it on to `to`.
@@ -92,7 +103,7 @@ pub async fn index(
     let mut rows = Rows::default();
     for (seq, result) in seqs.clone().zip(results) {
         if let Some((request, source)) = result.answer() {
-            rows.add(request, source, seq, result.finished_at);
+            rows.add(request, source, result.reuse, seq, result.finished_at);
         }
     }
     rows.write(session, seqs.start - 1, seqs.end - 1).await
@@ -126,12 +137,18 @@ impl Ledger {
         let mut rows = Rows::default();
         let add = |mut row: Row| {
             let request = Fingerprint::of(&row.get::<String>("endpoint")?, &row.get::<String>("payload")?);
-            rows.add(request, Source(row.get("source")?), row.get("seq")?, row.get("finished_at_ms")?);
+            rows.add(
+                request,
+                Source(row.get("source")?),
+                row.get("reuse")?,
+                row.get("seq")?,
+                row.get("finished_at_ms")?,
+            );
             Ok(())
         };
         self.pool
             .read(
-                &format!("SELECT endpoint, payload, source, seq, finished_at_ms {of_calls}"),
+                &format!("SELECT endpoint, payload, source, reuse, seq, finished_at_ms {of_calls}"),
                 values![from, to],
                 add,
             )
@@ -179,6 +196,25 @@ impl Ledger {
         Ok(keys().map(|key| found.get(&key).copied()).collect())
     }
 
+    /// For each request, the latest answer that its task may take at `now`.
+    pub async fn find_fresh(
+        &self,
+        asked: &[(Fingerprint, Freshness)],
+        source: Source,
+        now: Timestamp,
+    ) -> Result<Vec<Option<Found>>, Error> {
+        let owns = asked.iter().filter_map(|(request, fresh)| Some(request.paid_by(fresh.own?.0)));
+        let requests: Vec<_> = asked.iter().map(|&(request, _)| request).chain(owns).collect();
+        let mut latest = self.find_answers(&requests, source).await?;
+        let mut owns = latest.split_off(asked.len()).into_iter();
+        let young = |found: Option<Found>, age| found.filter(|found| is_young(found.fetched_at, age, now));
+        let choose = |(latest, (_, fresh)): (_, &(_, Freshness))| {
+            let own = fresh.own.and_then(|(_, age)| young(owns.next()?, age));
+            young(latest, fresh.anyones).or(own)
+        };
+        Ok(latest.into_iter().zip(asked).map(choose).collect())
+    }
+
     /// The answers at these places, by their `seq`.
     pub async fn read_answers(&self, found: &[Found]) -> Result<HashMap<i64, StoredAnswer>, Error> {
         let sql = format!(
@@ -221,9 +257,9 @@ impl Ledger {
                 WHERE request >= $1 AND answers.fetched_at_ms >= $2 AND answers.fetched_at_ms < $3
                     AND ($4 = '' OR endpoint = $4) AND ($6 < 0 OR job = $5 AND job_id = $6)
                 ORDER BY request LIMIT {ROWS_A_WRITE})
-            RETURNING request"
+            RETURNING request, seq"
         );
-        let (mut from, mut forgotten) = (i64::MIN, 0);
+        let (mut from, mut forgotten) = (i64::MIN, HashSet::new());
         loop {
             let (since, before) =
                 (which.since.unwrap_or(Timestamp::UNIX_EPOCH), which.before.unwrap_or(Timestamp::MAX));
@@ -234,9 +270,13 @@ impl Ledger {
                 values![from, since, before, which.endpoint.clone().unwrap_or_default(), name, id];
             let gone = transaction.session.query(&sql, parameters).await?;
             transaction.commit().await?;
-            let gone: Vec<i64> = gone.into_iter().map(Row::only).collect::<Result<_, _>>()?;
-            let Some(&last) = gone.iter().max() else { return Ok(forgotten) };
-            (from, forgotten) = (last, forgotten + gone.len() as u64);
+            if gone.is_empty() {
+                return Ok(forgotten.len() as u64);
+            }
+            for mut row in gone {
+                from = from.max(row.get("request")?);
+                forgotten.insert(row.get::<i64>("seq")?);
+            }
         }
     }
 }

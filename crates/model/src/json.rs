@@ -87,6 +87,20 @@ pub fn is_json(text: &str) -> bool {
     serde_json::from_str::<&RawValue>(text).is_ok()
 }
 
+/// The commas between its values, which tell how many it has before any is built.
+pub fn commas(json: &str) -> usize {
+    let (mut count, mut in_string, mut bytes) = (0, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b',' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
 pub fn is_number(text: &str) -> bool {
     text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) && is_json(text)
 }
@@ -156,6 +170,10 @@ pub struct Object(String);
 impl Object {
     pub fn add(&mut self, name: &str, json: &str) {
         self.0.extend([if self.0.is_empty() { "{" } else { "," }, &quoted(name), ":", json]);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len()
     }
 
     pub fn finish(self) -> Option<String> {

@@ -13,6 +13,8 @@ use sha2::{Digest, Sha256};
 use crate::suggest::excerpt;
 use crate::{units, yaml};
 
+const KEY_MARK: &str = "key:";
+
 /// The `reuse` setting, at any of its four levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reuse {
@@ -21,12 +23,39 @@ pub enum Reuse {
     NoStore,
     /// An answer may be this old. Zero asks for a fresh call.
     Within(Duration),
+    /// For a task of a fleet key that is not an admin. An answer that this key has paid for may be this old, and any
+    /// other no older than the endpoint or the fleet allows too. With no age, theirs counts.
+    OfKey(Payer, Option<Duration>),
+}
+
+/// A fleet key's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Payer(u64);
+
+impl Payer {
+    pub fn of(key_id: &str) -> Option<Self> {
+        u64::from_str_radix(key_id, 16).ok().map(Self)
+    }
+}
+
+/// How old the answers may be that one task takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Freshness {
+    pub anyones: Duration,
+    /// Where those that its key has paid for may be older.
+    pub own: Option<(Payer, Duration)>,
 }
 
 impl FromStr for Reuse {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if let Some((age, payer)) = text.split_once(KEY_MARK)
+            && let Some(payer) = Payer::of(payer)
+        {
+            let age = Some(age.trim()).filter(|age| !age.is_empty());
+            return Ok(Self::OfKey(payer, age.map(units::parse_duration).transpose()?));
+        }
         match text.trim().to_ascii_lowercase().as_str() {
             "never" => return Ok(Self::Never),
             "no-store" => return Ok(Self::NoStore),
@@ -48,6 +77,10 @@ impl fmt::Display for Reuse {
             Self::Never => return f.write_str("never"),
             Self::NoStore => return f.write_str("no-store"),
             Self::Within(age) => age.as_millis(),
+            Self::OfKey(Payer(id), age) => {
+                age.iter().try_for_each(|age| write!(f, "{} ", Self::Within(*age)))?;
+                return write!(f, "{KEY_MARK}{id:012x}");
+            }
         };
         let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
         match units.into_iter().find(|&(unit, _)| ms % unit == 0 && (ms > 0 || unit == 1000)) {
@@ -73,9 +106,33 @@ impl Reuse {
     /// How old an answer may be, unless the task must make its own call.
     pub fn max_age(self) -> Option<Duration> {
         match self {
-            Self::Within(age) if !age.is_zero() => Some(age),
+            Self::Within(age) | Self::OfKey(_, Some(age)) if !age.is_zero() => Some(age),
             _ => None,
         }
+    }
+
+    /// What a task has that `payer` has sent with this setting.
+    pub fn for_key(asked: Option<Self>, payer: Payer) -> Self {
+        match asked {
+            None => Self::OfKey(payer, None),
+            Some(Self::Within(age)) => Self::OfKey(payer, Some(age)),
+            Some(Self::OfKey(_, age)) => Self::OfKey(payer, age),
+            Some(fresh) => fresh,
+        }
+    }
+
+    pub fn payer(self) -> Option<Payer> {
+        if let Self::OfKey(payer, _) = self { Some(payer) } else { None }
+    }
+
+    /// Unless the task must make its own call. `granted` is the endpoint's setting, or else the fleet's.
+    pub fn freshness(self, granted: Option<Self>) -> Option<Freshness> {
+        let Self::OfKey(payer, age) = self else {
+            return self.max_age().map(|anyones| Freshness { anyones, own: None });
+        };
+        let granted = granted.and_then(Self::max_age).unwrap_or_default();
+        let age = Some(age.unwrap_or(granted)).filter(|age| !age.is_zero())?;
+        Some(Freshness { anyones: age.min(granted), own: (age > granted).then_some((payer, age)) })
     }
 }
 
@@ -98,6 +155,12 @@ impl Fingerprint {
         Self(std::array::from_fn(|index| hash[index]))
     }
 
+    /// Stands for the same request among the answers that one key has paid for.
+    pub fn paid_by(self, Payer(id): Payer) -> Self {
+        let hash = Sha256::new().chain_update(self.0).chain_update(id.to_be_bytes()).finalize();
+        Self(std::array::from_fn(|index| hash[index]))
+    }
+
     pub fn halves(self) -> (i64, i64) {
         let whole = u128::from_be_bytes(self.0);
         ((whole >> 64) as i64, whole as i64)
@@ -117,6 +180,21 @@ mod tests {
 
     fn are_the_same(one: &str, other: &str) -> bool {
         Fingerprint::of("a", one) == Fingerprint::of("a", other)
+    }
+
+    #[test]
+    fn a_key_takes_anothers_answer_only_as_far_as_it_is_granted() {
+        let (payer, hours) =
+            (Payer::of("00ab12cd34ef").unwrap(), |hours: u64| Duration::from_secs(hours * 3600));
+        let ages = |asked: &str, granted: &str| {
+            let reuse = Reuse::for_key(asked.parse().ok(), payer);
+            assert_eq!(reuse.to_string().parse(), Ok(reuse));
+            reuse.freshness(granted.parse().ok()).map(|fresh| (fresh.anyones, fresh.own))
+        };
+        assert_eq!(ages("6h", ""), Some((hours(0), Some((payer, hours(6))))));
+        assert_eq!(ages("6h key:ffffffffffff", "1h"), Some((hours(1), Some((payer, hours(6))))));
+        assert_eq!([ages("1h", "6h"), ages("", "1h")], [Some((hours(1), None)); 2]);
+        assert_eq!([ages("", ""), ages("0s", "1h"), ages("no-store", "1h")], [None; 3]);
     }
 
     #[test]

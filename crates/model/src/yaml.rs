@@ -5,8 +5,12 @@ use std::marker::PhantomData;
 
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, IntoDeserializer};
 use serde_saphyr::Error as Cause;
+use serde_saphyr::budget::BudgetBreach;
 
 use crate::suggest;
+
+/// What all values may come to, with each alias counted as what it stands for.
+const MAX_TEXT_BYTES: usize = 16 << 20;
 
 /// What is wrong with a file. It displays as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +35,10 @@ impl std::error::Error for Error {}
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     let text = text.trim_start_matches('\u{feff}');
     let empty = text.lines().map(str::trim).all(|line| matches!(line, "" | "---") || line.starts_with('#'));
-    serde_saphyr::from_str(if empty { "{}" } else { text }).map_err(|cause| explain(&cause, text))
+    let options =
+        serde_saphyr::options! { budget: serde_saphyr::budget! { max_total_scalar_bytes: MAX_TEXT_BYTES } };
+    serde_saphyr::from_str_with_options(if empty { "{}" } else { text }, options)
+        .map_err(|cause| explain(&cause, text))
 }
 
 fn explain(cause: &Cause, text: &str) -> Error {
@@ -47,6 +54,9 @@ fn explain(cause: &Cause, text: &str) -> Error {
         Cause::SerdeMissingField { field, .. } => format!("the key `{field}` is missing"),
         Cause::DuplicateMappingKey { key: Some(key), .. } => {
             format!("the key `{}` is given twice", suggest::excerpt(key))
+        }
+        Cause::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
+            "its values come to over the limit of 16 MB, with each alias counted as what it stands for".into()
         }
         Cause::Message { msg, .. } => msg.clone(),
         Cause::InvalidScalar { ty, .. } => format!("`{}` is not {}", value.unwrap_or_default(), kind_of(ty)),

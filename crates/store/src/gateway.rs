@@ -46,6 +46,10 @@ impl Store {
         self.ask("SET", (self.keys().idempotent(name), value, "EX", kept.as_secs())).await
     }
 
+    pub async fn drop_note(&self, name: &str) -> Result<()> {
+        self.ask("DEL", self.keys().idempotent(name)).await
+    }
+
     /// Tells gateways that cannot read the database that the keys they know are out of date.
     pub async fn count_revocation(&self) -> Result<()> {
         self.ask("INCR", self.keys().revocations()).await

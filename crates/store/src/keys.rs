@@ -29,7 +29,7 @@ impl Keys {
 
     plain_keys!(pub(crate), bounded made allowances allowance_reserved);
     named_keys!(pub(crate), allotted allowance_spent allowance_denied);
-    plain_keys!(pub(crate), answered revocations seen);
+    plain_keys!(pub(crate), answered notices revocations seen);
     plain_keys!(pub, state inbox results events journal bell jobs finished starting short workers alerts counts bookmarks);
     named_keys!(pub, job lane endpoint worker series file run);
     named_keys!(pub(crate), calls cancelled deadline idempotent);

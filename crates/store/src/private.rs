@@ -6,7 +6,7 @@
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -31,7 +31,7 @@ const LONGEST_TEMP_FOLDER_BYTES: usize = 64;
 
 /// Becomes the server, leaving behind a shell that waits for our end of its standard input to
 /// close. That happens even after `kill -9`; the shell then has the server shut down in good order.
-const TETHER: &str = r#"exec 3<&0
+const TETHER: &str = r#"umask 077; exec 3<&0
 (read -r _ <&3; rm -f "$0/redis"; rmdir "$0"; kill 0) >/dev/null 2>&1 &
 exec "$@" </dev/null 3<&-"#;
 
@@ -77,7 +77,7 @@ impl PrivateRedis {
         fs::set_permissions(folder, Permissions::from_mode(0o700)).map_err(io)?;
 
         let mut options = File::options();
-        options.read(true).write(true).create(true);
+        options.read(true).write(true).create(true).mode(0o600);
         let mut lock = options.open(folder.join(LOCK_FILE)).map_err(io)?;
         if !acquire(&lock, LOCK_PATIENCE).await.map_err(io)? {
             return Err(PrivateRedisError::InUse(folder.to_owned()));

@@ -90,7 +90,7 @@ fn members(value: Value) -> Vec<Value> {
     value.into_sequence().unwrap_or_default()
 }
 
-fn entries(listed: Value) -> Vec<RawEntry> {
+pub(crate) fn entries(listed: Value) -> Vec<RawEntry> {
     let bytes = |value| match value {
         Value::BulkString(bytes) => bytes,
         _ => Vec::new(),

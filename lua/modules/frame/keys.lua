@@ -53,6 +53,7 @@ return {
   seen = prefix .. 'seen',
   series = named('series'),
   cancelled = named('cancelled'),
+  notices = prefix .. 'notices',
 
   -- Where tasks wait, and whose turn it is.
   lane = named('lane'),

@@ -12,6 +12,9 @@ local ending = {}
 
 local credits, numeral = units.credits, units.numeral
 
+-- A gateway's call has a key's id and a UUID for its id. Its notice says where its result is, so that gateways need not
+-- read any other. They follow the notices as they come.
+local CALL_ID, NOTICES_KEPT = '^' .. ('%x'):rep(12) .. '%-' .. ('%x'):rep(32) .. '$', '20000'
 -- What an entry takes in Redis besides its id, payload, tags, body and detail.
 local RESULT_OVERHEAD_BYTES = 256
 -- Redis's allocator rounds a size up by as much as a quarter, and `results.keep` bounds real memory.
@@ -149,6 +152,9 @@ function ending.finish(tx, origin, task, verdict, attempt)
     'attempts', texts[1], 'credits_total', texts[2], 'credits_unknown', texts[3], 'finished_at', texts[4],
     'payload', payload, unpack(fields, 1, n))
   journal.note_result(tx, entry, RESULT_OVERHEAD_BYTES + bytes * ALLOCATOR_ROUNDING)
+  if origin.label.job == '' and id:find(CALL_ID) then
+    redis.call('XADD', keys.notices, 'MAXLEN', '~', NOTICES_KEPT, '*', id, entry, 'bytes', numeral(bytes))
+  end
 
   tx.fleet[status] = tx.fleet[status] + 1
   local job = origin.job

@@ -28,7 +28,7 @@ fn a_call_is_a_task_on_its_keys_terms() {
 
     wait_for("the answer to be stored", || redis.ask::<u64>("XLEN cf:{default}:journal") == 0);
     let reused =
-        gateway.search(&plain, "tea", &["Cache-Control: max-age=60", "Creditfleet-Priority: 3"]).reply();
+        gateway.search(&admin, "tea", &["Cache-Control: max-age=60", "Creditfleet-Priority: 3"]).reply();
     assert_eq!((&reused.body, reused.header("creditfleet-reused")), (&first.body, Some("true")));
     assert_eq!(result_of(&redis, reused.task())["priority"], "3");
     assert!(!format!("{reused:?}").contains(first.task()));

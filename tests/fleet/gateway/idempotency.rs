@@ -1,8 +1,9 @@
-//! One call for each `Idempotency-Key`.
+//! One call or job for each `Idempotency-Key`.
 
 use creditfleet_testkit::wait_for;
 use serde_json::json;
 
+use super::jobs::searches;
 use super::{Gateway, new_key, results, slow_answers};
 use crate::support::Fleet;
 
@@ -66,4 +67,37 @@ fn one_who_joined_is_answered_though_the_first_hangs_up() {
     let _worker = fleet.spawn("worker");
     second.reply().is_ok();
     assert_eq!(fleet.sandbox.books().served, 1);
+}
+
+#[test]
+fn a_job_starts_once_however_often_it_is_sent() {
+    let (mut fleet, _redis) = Fleet::shared(json!({"budget": {"daily": 30}}));
+    let gateways = [(); 2].map(|()| Gateway::start(&mut fleet, json!({})));
+    let (key, _processes) = (new_key(&fleet, "app"), fleet.start(1));
+    let send =
+        |number: usize, tasks| gateways[number % 2].send_job(&key, ONCE, json!({"tasks": searches(tasks)}));
+    send(0, 31).reply().refuses(402, "budget", "31 credits");
+
+    let together: Vec<_> = (0..6).map(|number| send(number, 20)).collect();
+    let mut replies: Vec<_> = together.into_iter().map(|open| open.reply()).collect();
+    let job = replies[0].json()["job"].as_str().unwrap().to_owned();
+    assert_eq!(gateways[0].finish(&fleet, &key, &job).len(), 20);
+    // The budget would not cover it a second time.
+    replies.push(send(1, 20).reply());
+    assert!(replies.iter().all(|reply| reply.status == 201 && reply.json()["job"] == job), "{replies:?}");
+    send(0, 2).reply().refuses(422, "idempotency_conflict", "another request");
+    assert_eq!(fleet.billed(), 20.0);
+}
+
+#[test]
+fn a_job_that_may_have_started_invites_no_retry() {
+    let (mut fleet, mut redis) = Fleet::shared(json!({"lease": "30s"}));
+    let (gateway, key) = (Gateway::start(&mut fleet, json!({})), new_key(&fleet, "app"));
+    let processes = fleet.start(0);
+    fleet.until("the balance", |status| status["budget"]["available"].as_f64() > Some(0.0));
+    processes[0].signal(rustix::process::Signal::STOP);
+    let open = gateway.send_job(&key, &[], json!({"job": "a", "tasks": searches(2)}));
+    wait_for("the start entry", || redis.ask::<u64>("XLEN cf:{default}:inbox") == 3);
+    redis.kill();
+    assert!(!open.reply().refuses(503, "unavailable", "job `a`").invites_retry());
 }

@@ -3,20 +3,24 @@
 use creditfleet_testkit::wait_for;
 use serde_json::{Value, json};
 
-use super::{Gateway, Reply, bearer, new_key};
+use super::{Gateway, Open, Reply, bearer, new_key};
 use crate::support::{Fleet, json_lines};
 
-fn searches(count: usize) -> Value {
+pub fn searches(count: usize) -> Value {
     (0..count).map(|number| json!({"payload": {"q": format!("tea {number}")}})).collect()
 }
 
 impl Gateway {
-    fn post_job(&self, key: &str, mut order: Value) -> Reply {
-        order["endpoint"] = "google/search".into();
-        self.send("POST /_fleet/v1/jobs", &[&bearer(key)], &order.to_string()).reply()
+    pub(super) fn post_job(&self, key: &str, order: Value) -> Reply {
+        self.send_job(key, &[], order).reply()
     }
 
-    fn finish(&self, fleet: &Fleet, key: &str, job: &str) -> Vec<Value> {
+    pub(super) fn send_job(&self, key: &str, headers: &[&str], mut order: Value) -> Open {
+        order["endpoint"] = "google/search".into();
+        self.send("POST /_fleet/v1/jobs", &[&[&*bearer(key)], headers].concat(), &order.to_string())
+    }
+
+    pub(super) fn finish(&self, fleet: &Fleet, key: &str, job: &str) -> Vec<Value> {
         wait_for("the job", || self.get(key, &format!("/_fleet/v1/jobs/{job}")).json()["finished"] == true);
         let url = format!("http://127.0.0.1:{}/_fleet/v1/jobs/{job}/results", self.port);
         json_lines(&fleet.get(&url, Some(key)).unwrap().1)
@@ -45,7 +49,7 @@ fn a_job_is_priced_refused_run_and_fetched() {
     let order =
         json!({"job": "a", "tasks": tasks, "vary": {"gl": ["us", "gb"]}, "until": "/link host {tag.domain}"});
     assert_eq!(gateway.post_job(&key, order.clone()).status, 201);
-    gateway.post_job(&other, json!({"job": "a", "tasks": searches(1)})).refuses(409, "name_taken", "`a`");
+    gateway.post_job(&key, json!({"job": "a", "tasks": searches(1)})).refuses(409, "name_taken", "`a`");
     let results = gateway.finish(&fleet, &key, "a");
     assert_eq!((results.len(), &results[0]["priority"]), (2, &json!(2)));
     assert_eq!(results[0]["tags"], json!({"client": "acme", "domain": "example.com", "team": "x"}));
@@ -101,7 +105,7 @@ fn a_job_stays_within_its_key_and_the_limits() {
 
 #[test]
 fn a_job_is_cancelled_and_names_no_task_of_another_key() {
-    let (mut fleet, _redis) = Fleet::shared(json!({}));
+    let (mut fleet, _redis) = Fleet::shared(json!({"reuse": "1h"}));
     let gateway = Gateway::start(&mut fleet, json!({}));
     let (key, other) = (new_key(&fleet, "app"), new_key(&fleet, "other"));
     let _processes = fleet.start(1);
@@ -114,7 +118,7 @@ fn a_job_is_cancelled_and_names_no_task_of_another_key() {
     assert_eq!((&theirs["credits_saved"], theirs.get("reused_from")), (&json!(1), None));
 
     fleet.cli("pause", 0);
-    gateway.post_job(&key, json!({"job": "late", "tasks": searches(3)}));
+    gateway.post_job(&key, json!({"job": "late", "tasks": searches(3), "reuse": "0s"}));
     gateway.send("DELETE /_fleet/v1/jobs/late", &[&bearer(&key)], "").reply().is_ok();
     let results = gateway.finish(&fleet, &key, "late");
     assert_eq!(Vec::from_iter(results.iter().map(|result| &result["status"])), ["cancelled"; 3]);

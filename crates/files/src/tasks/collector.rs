@@ -42,6 +42,9 @@ pub struct Collector<'a> {
     pub findings: Findings,
     /// Of a table: the first of its top rows that has the most cells.
     pub headings: OnceCell<Vec<String>>,
+    /// What all the tasks may come to, and what they have so far.
+    pub most_bytes: u64,
+    bytes: u64,
     config: &'a Config,
     asked: Asked,
     keeper: Keeper,
@@ -59,6 +62,8 @@ impl<'a> Collector<'a> {
             given: Given::new(reading),
             findings: Findings::default(),
             headings: OnceCell::new(),
+            most_bytes: u64::MAX,
+            bytes: 0,
             config,
             asked: Asked { then, ..reading.asked.clone() },
             keeper: Keeper::new()?,
@@ -146,6 +151,16 @@ impl<'a> Collector<'a> {
         };
         let quote = Quote::of(&self.config.catalog, endpoint, &draft.payload, chain.as_ref())?;
         Window::check_all(&self.config.limits.windows, &quote)?;
+        let texts = [Some(&draft.payload), draft.tags.as_ref(), draft.row.kept.as_ref()];
+        let written = chain.as_ref().map(Chain::to_json).unwrap_or_default();
+        self.bytes +=
+            texts.into_iter().flatten().chain([&written]).map(|text| text.len() as u64).sum::<u64>();
+        if self.bytes > self.most_bytes {
+            return Err(format!(
+                "the tasks come to over {} MB by here; split the job",
+                self.most_bytes >> 20
+            ));
+        }
         self.findings.seeks |= chain.as_ref().is_some_and(|chain| chain.until.is_some());
         if let Some(id) = &draft.id {
             check_name("id", id)?;
@@ -157,11 +172,10 @@ impl<'a> Collector<'a> {
         }
         let (id, tags) = (draft.id.unwrap_or_default(), draft.tags.unwrap_or_default());
         let reuse = draft.reuse.map(|reuse| reuse.to_string()).unwrap_or_default();
-        let chain = chain.map(|chain| chain.to_json()).unwrap_or_default();
         let order = draft.row.order.map(|order| order.to_string()).unwrap_or_default();
         let (priority, kept) = (priority.to_string(), draft.row.kept.unwrap_or_default());
         self.findings.keeps |= !kept.is_empty();
-        self.keeper.keep([&id, endpoint, &priority, &draft.payload, &tags, &reuse, &chain, &order, &kept])
+        self.keeper.keep([&id, endpoint, &priority, &draft.payload, &tags, &reuse, &written, &order, &kept])
     }
 
     pub fn finish(self) -> Result<Checked, String> {

@@ -1,17 +1,19 @@
 //! A payload made from a template, in which `{Column}` is filled in as text from a row.
 
-use std::convert::Infallible;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use creditfleet_config::Template;
-use creditfleet_model::braces::{self, Slot};
+use creditfleet_model::braces::{self, Slot, Unfilled};
 use creditfleet_model::input::unreadable;
-use creditfleet_model::json::{map_strings, member, quoted};
+use creditfleet_model::json::{member, quoted};
 use creditfleet_model::task::{MAX_PAYLOAD_BYTES, check_payload};
+use creditfleet_provider::profile::serving::{MAX_DEPTH, depth};
 
 use crate::{Error, text};
+
+const MAX_COLUMNS: usize = 1000;
 
 pub struct Form {
     json: String,
@@ -32,13 +34,20 @@ impl Form {
         let example = r#"{"prompt": "Sum up {Review}"}"#;
         check_payload(json)
             .map_err(|cause| format!("{cause}. A template is one payload, such as {example}"))?;
+        if depth(json) > MAX_DEPTH {
+            return Err(format!("is nested more than {MAX_DEPTH} deep"));
+        }
         let mut columns = Vec::<String>::new();
         filled(json, |name| {
             if !columns.iter().any(|known| known == name) {
                 columns.push(name.into());
             }
-            ""
-        });
+            if columns.len() > MAX_COLUMNS {
+                Err(format!("names over {MAX_COLUMNS} columns"))
+            } else {
+                Ok("")
+            }
+        })?;
         match columns.is_empty() {
             true => Err(format!(
                 "names no column, so every task would be the same; write one in single braces, as in {example}"
@@ -52,9 +61,9 @@ impl Form {
     }
 
     /// `values` are in the order of `columns`.
-    pub fn fill(&self, values: &[&str]) -> String {
+    pub fn fill(&self, values: &[&str]) -> Result<String, String> {
         filled(&self.json, |name| {
-            self.columns.iter().position(|column| column == name).map_or("", |at| values[at])
+            Ok(self.columns.iter().position(|column| column == name).map_or("", |at| values[at]))
         })
     }
 }
@@ -72,14 +81,17 @@ fn read(path: &Path) -> Result<String, Error> {
 }
 
 /// `{{Name}}` stands for `{Name}` itself. JSON or code in a prompt is no name.
-fn filled<'a>(json: &str, mut value: impl FnMut(&str) -> &'a str) -> String {
-    let Ok(filled) = map_strings(json, &mut |text| {
-        let filled = braces::fill(text, |Slot { name, is_doubled }| {
+fn filled<'a>(json: &str, mut value: impl FnMut(&str) -> Result<&'a str, String>) -> Result<String, String> {
+    let filled = braces::fill_strings(json, MAX_PAYLOAD_BYTES, |text, room| {
+        let filled = braces::fill(text, room, |Slot { name, is_doubled }| {
             let is_a_name = name.starts_with(|c: char| c.is_alphanumeric() || "#_".contains(c))
                 && !name.contains(['"', ':', ';', '\n']);
-            Ok::<_, Infallible>(is_a_name.then(|| if is_doubled { name.into() } else { value(name).into() }))
+            is_a_name.then(|| if is_doubled { Ok(name) } else { value(name) }.map(Into::into)).transpose()
         });
         filled.map(|filled| quoted(&filled))
     });
-    filled
+    filled.map_err(|why| match why {
+        Unfilled::Lacking(cause) => cause,
+        Unfilled::TooLong => "the template makes a payload that is over the limit of 1 MB".into(),
+    })
 }

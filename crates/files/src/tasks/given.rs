@@ -6,6 +6,7 @@ use creditfleet_model::tag;
 
 use super::cells;
 use super::collector::{Collector, Draft};
+use crate::text::{MAX_TASK_BYTES, TOO_LONG};
 
 type Value<'a> = (&'a Target, &'a str);
 
@@ -65,6 +66,9 @@ impl<'a> Given<'a> {
                         .map_err(|cause| format!("{name} {cause}; mend it in `set` or `vary`"))?;
                     draft.payload = with_member(&draft.payload, name, Some(&json));
                 }
+            }
+            if draft.payload.len() + draft.tags.as_ref().map_or(0, String::len) > MAX_TASK_BYTES {
+                return Err(format!("with `set` and `vary`, {TOO_LONG}"));
             }
         }
         if let Some(id) = &mut draft.id {

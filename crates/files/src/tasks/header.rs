@@ -12,7 +12,7 @@ use crate::text::Lines;
 /// The header is among this many lines at the top, and ends within this many bytes.
 pub const SEARCHED_LINES: usize = 30;
 pub const HEAD_BYTES: u64 = 64 << 10;
-const TOO_WIDE: &str =
+pub const TOO_WIDE: &str =
     "the header must end within the file's first 64 KB; delete the columns that are not needed";
 
 /// The lines among which the header is.

@@ -11,6 +11,7 @@ use super::column::{Column, map_advice};
 use super::header::{Header, shown};
 use super::returned::Overruling;
 use super::{cells, kept};
+use crate::text::{MAX_TASK_BYTES, TOO_LONG};
 
 /// `next_row` gives each row with its line.
 pub fn read(
@@ -112,7 +113,7 @@ fn draft(row: &[String], header: &Header, collector: &Collector) -> Result<Draft
     if let Some(form) = &collector.form {
         let values: Vec<_> = header.slots.iter().map(|place| cell(row, *place)).collect();
         values.iter().try_for_each(|value| cells::check(value))?;
-        for (name, value) in members(&form.fill(&values)).unwrap_or_default() {
+        for (name, value) in members(&form.fill(&values)?).unwrap_or_default() {
             if cell_of(Target::Field(name.clone())).is_none() {
                 payload.add(&name, value.get());
             }
@@ -127,6 +128,10 @@ fn draft(row: &[String], header: &Header, collector: &Collector) -> Result<Draft
                 payload.add(name, &json.map_err(|cause| format!("{name} {cause}"))?);
             }
             _ => {}
+        }
+        // One cell may be sent as many fields.
+        if payload.bytes() + tags.bytes() > MAX_TASK_BYTES {
+            return Err(TOO_LONG.into());
         }
     }
     let payload = match payload.finish() {

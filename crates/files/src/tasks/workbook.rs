@@ -1,26 +1,21 @@
 //! `.xlsx`: one sheet, read as a table.
 
-use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{BufReader, Read};
 
 use calamine::{Cell, DataRef, Reader, SheetType, SheetVisible, Xlsx};
-use creditfleet_model::input::{Error, at_line, unreadable};
+use creditfleet_model::input::{Error, at_line};
 use creditfleet_model::suggest;
 use creditfleet_model::suggest::excerpt;
-use zip::ZipArchive;
 
-use super::checked::spool_failed;
 use super::collector::Collector;
 use super::column::likely;
-use super::header::{self, Header, SEARCHED_LINES, Top};
+use super::header::{self, HEAD_BYTES, Header, SEARCHED_LINES, TOO_WIDE, Top};
 use super::mapped::{self, widest_row};
 use super::table;
-use crate::text;
+use super::unpacking::{self, MAX_UNPACKED_BYTES, TOO_LARGE, Unpackable, damaged};
+use crate::text::{self, MAX_TASK_BYTES};
 
-const MAX_UNPACKED_BYTES: u64 = 256 << 20;
-const TOO_LARGE: &str =
-    "unpacks to over the limit of 256 MB; save the sheet as \"CSV UTF-8\", which has no limit";
 const MAX_COLUMNS: usize = 16_384;
 const FITS: (usize, usize, bool) = (0, 0, false);
 
@@ -29,10 +24,25 @@ type Row = (u64, Vec<String>);
 type NextRow<'a> = &'a mut dyn FnMut() -> Result<Option<Row>, Error>;
 
 pub fn read(input: impl Read, collector: &mut Collector) -> Result<(), Error> {
-    let mut book = Xlsx::new(BufReader::new(checked_copy(input)?)).map_err(damaged)?;
+    let Unpackable { copy, may_repeat_too_much } = unpacking::check(input)?;
+    let mut book = Xlsx::new(BufReader::new(copy)).map_err(damaged)?;
     let name = choose_sheet(&mut book, collector)?;
+    if may_repeat_too_much {
+        check_repeats(&mut book, &name)?;
+    }
     with_rows(&mut book, &name, |next_row| read_rows(next_row, collector))
         .map_err(|error| Error { sheet: Some(excerpt(&name).to_string()), ..error })
+}
+
+/// A shared string counts once for each cell that has it.
+fn check_repeats(book: &mut Book, sheet: &str) -> Result<(), String> {
+    let (mut cells, mut room) = (book.worksheet_cells_reader(sheet).map_err(damaged)?, MAX_UNPACKED_BYTES);
+    while let Some(cell) = cells.next_cell().map_err(damaged)? {
+        if let DataRef::SharedString(text) = cell.get_value() {
+            room = room.checked_sub(text.len() as u64).ok_or(TOO_LARGE)?;
+        }
+    }
+    Ok(())
 }
 
 fn with_rows<T>(
@@ -45,11 +55,12 @@ fn with_rows<T>(
     read(&mut || {
         let Some(first) = cells.next().transpose()? else { return Ok(None) };
         let (index, mut row) = (first.get_position().0, Vec::new());
-        put(&mut row, &first)?;
+        let mut room = MAX_TASK_BYTES;
+        put(&mut row, &mut room, &first)?;
         while let Some(cell) =
             cells.next_if(|cell| !matches!(cell, Ok(cell) if cell.get_position().0 != index))
         {
-            put(&mut row, &cell?)?;
+            put(&mut row, &mut room, &cell?)?;
         }
         Ok(Some((u64::from(index) + 1, row)))
     })
@@ -67,7 +78,10 @@ fn read_top(next_row: NextRow) -> Result<(Top, Vec<Row>), Error> {
     for (number, row) in first_rows.iter().filter(|(number, _)| *number <= SEARCHED_LINES as u64) {
         lines[*number as usize - 1] = row.iter().map(|cell| as_written(cell)).collect::<Vec<_>>().join("\t");
     }
-    Ok((Top { lines, delimiters: vec!['\t'], is_table: true, is_cut: false, damage: None }, first_rows))
+    let too_wide = lines.iter().position(|line| line.len() as u64 > HEAD_BYTES);
+    lines.truncate(too_wide.unwrap_or(SEARCHED_LINES));
+    let damage = too_wide.map(|index| at_line(index as u64 + 1, TOO_WIDE));
+    Ok((Top { lines, delimiters: vec!['\t'], is_table: true, is_cut: false, damage }, first_rows))
 }
 
 fn read_rows(next_row: NextRow, collector: &mut Collector) -> Result<(), Error> {
@@ -92,9 +106,10 @@ fn as_written(cell: &str) -> String {
     if cell.starts_with('"') { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
 }
 
-fn put(row: &mut Vec<String>, cell: &Cell<DataRef>) -> Result<(), Error> {
+fn put(row: &mut Vec<String>, room: &mut usize, cell: &Cell<DataRef>) -> Result<(), Error> {
     let (line, place) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
     let text = text_of(cell.get_value());
+    *room = room.checked_sub(text.len()).ok_or_else(|| at_line(line, "the row is over the limit of 1 MB"))?;
     if place >= MAX_COLUMNS {
         return Err(at_line(line, format!("a sheet may have at most {MAX_COLUMNS} columns")));
     } else if !text.is_empty() {
@@ -182,37 +197,4 @@ fn misfit(top: &Top, collector: &Collector) -> (usize, usize, bool) {
         (0, _) => (0, 0, matches!(Header::plain(top, collector), Ok(None)) && !is_likely()),
         (lacking, unlike) => (lacking, unlike, !is_likely()),
     }
-}
-
-/// A copy that can be read in any order, and that is known to unpack within the limit.
-fn checked_copy(input: impl Read) -> Result<File, String> {
-    let mut copy = tempfile::tempfile().map_err(spool_failed)?;
-    if io::copy(&mut input.take(MAX_UNPACKED_BYTES + 1), &mut copy).map_err(unreadable)? > MAX_UNPACKED_BYTES
-    {
-        return Err(TOO_LARGE.into());
-    }
-    let (mut archive, mut room) =
-        (ZipArchive::new(BufReader::new(&copy)).map_err(damaged)?, MAX_UNPACKED_BYTES);
-    if archive.decompressed_size().is_some_and(|stated| stated > room.into()) {
-        return Err(TOO_LARGE.into());
-    } else if archive.index_for_name("[Content_Types].xml").is_none() {
-        return Err(
-            "is a ZIP archive, not a workbook; unpack it, and name the file that has the tasks".into()
-        );
-    }
-    // The sizes that an archive states need not be true.
-    for index in 0..archive.len() {
-        let part = archive.by_index(index).map_err(damaged)?;
-        let size = io::copy(&mut part.take(room + 1), &mut io::sink()).map_err(damaged)?;
-        room = room.checked_sub(size).ok_or(TOO_LARGE)?;
-    }
-    copy.rewind().map_err(spool_failed)?;
-    Ok(copy)
-}
-
-fn damaged(cause: impl Display) -> String {
-    format!(
-        "cannot be read as a workbook ({}); save it again as .xlsx, or as \"CSV UTF-8\"",
-        excerpt(&cause.to_string())
-    )
 }

@@ -1,6 +1,7 @@
 //! A connection to SQLite, used from the blocking threads.
 
-use std::fs;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -51,6 +52,8 @@ impl Connection {
                 Error::fatal(format!("cannot create the ledger's folder {}: {error}", folder.display()))
             })?;
         }
+        // SQLite would make it readable by all. If this fails, SQLite says why.
+        let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
         let connection = Self::connect(path, OpenFlags::SQLITE_OPEN_CREATE).await?;
         connection.with(use_wal).await?;
         Ok(connection)
@@ -65,6 +68,7 @@ impl Connection {
             connection.busy_timeout(LOCK_TIMEOUT)?;
             connection.set_prepared_statement_cache_capacity(64);
             connection.execute_batch(SETTINGS)?;
+            keep_private(connection.path().unwrap_or_default());
             Ok(connection)
         });
         Ok(Self { path: path.into(), inner: Arc::new(Mutex::new(opened.await?)) })
@@ -122,6 +126,17 @@ impl Connection {
     ) -> Result<T, Error> {
         let inner = self.inner.clone();
         blocking(&self.path, move || work(&inner.lock().unwrap_or_else(PoisonError::into_inner))).await
+    }
+}
+
+/// Takes away what other users may do with a ledger's files. SQLite gives those that it makes later the ledger's mode.
+fn keep_private(path: &str) {
+    for file in ["", "-wal", "-shm"].map(|ending| format!("{path}{ending}")) {
+        let mode = fs::metadata(&file).map_or(0, |found| found.permissions().mode());
+        if mode & 0o077 != 0 {
+            // Only their owner can, and some file systems have no modes.
+            let _ = fs::set_permissions(&file, Permissions::from_mode(mode & 0o700));
+        }
     }
 }
 

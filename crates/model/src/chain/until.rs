@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::site::Site;
+use crate::braces::Unfilled;
 use crate::json::{self, Pointer};
 use crate::suggest::{self, excerpt};
 use crate::{braces, yaml};
@@ -60,8 +61,14 @@ impl Until {
 
     /// With `{tag.NAME}` and `{payload.NAME}` filled in for one task.
     pub fn filled(self, payload: &str, tags: Option<&str>) -> Result<Self, String> {
-        let value = braces::fill(&self.value, |slot| {
+        let value = braces::fill(&self.value, MAX_BYTES, |slot| {
             look_up(self.name(), slot.name, payload, tags.unwrap_or("{}")).map(|found| Some(found.into()))
+        });
+        let value = value.map_err(|why| match why {
+            Unfilled::Lacking(cause) => cause,
+            Unfilled::TooLong => {
+                format!("{} is over {MAX_BYTES} bytes long once it is filled in", self.name())
+            }
         })?;
         let value = match self.operator {
             Operator::Host => {

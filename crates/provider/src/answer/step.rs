@@ -152,11 +152,11 @@ impl Link<'_> {
     fn children(&self, then: &Then, each: &Pointer, body: &str) -> Vec<Sequel> {
         let chain =
             Chain { parent: Some(self.id.into()), then: then.then.as_deref().cloned(), ..Chain::default() };
-        let child = |(item, number): (&str, u32)| {
-            let payload = then.payload_for(item).map_err(|cause| (then.payload.clone(), cause));
+        let child = |(payload, number): (Result<String, String>, u32)| {
+            let payload = payload.map_err(|cause| (then.payload.clone(), cause));
             self.sequel(&format!("c{number}"), &then.endpoint, payload, chain.clone(), self.guide.child_most)
         };
-        each.items(body).into_iter().zip(1..=then.limit).map(child).collect()
+        then.payloads_for(each.items(body)).zip(1..).map(child).collect()
     }
 
     /// `payload` is what is sent, or else what stands for that and why it cannot be.
