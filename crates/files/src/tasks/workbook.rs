@@ -68,17 +68,20 @@ fn with_rows<T>(
 
 /// The lines among which the header is, and the rows that were read for them.
 fn read_top(next_row: NextRow) -> Result<(Top, Vec<Row>), Error> {
-    let mut first_rows: Vec<Row> = Vec::new();
+    let (mut first_rows, mut lines, mut too_wide) = (Vec::new(), vec![String::new(); SEARCHED_LINES], None);
     while first_rows.len() < SEARCHED_LINES
-        && let Some(row) = next_row()?
+        && too_wide.is_none()
+        && let Some((number, row)) = next_row()?
     {
-        first_rows.push(row);
+        match lines.get_mut(number as usize - 1) {
+            Some(_) if row.iter().map(|cell| cell.len() as u64 + 1).sum::<u64>() > HEAD_BYTES => {
+                too_wide = Some(number as usize - 1);
+            }
+            Some(line) => *line = row.iter().map(|cell| as_written(cell)).collect::<Vec<_>>().join("\t"),
+            None => {}
+        }
+        first_rows.push((number, row));
     }
-    let mut lines = vec![String::new(); SEARCHED_LINES];
-    for (number, row) in first_rows.iter().filter(|(number, _)| *number <= SEARCHED_LINES as u64) {
-        lines[*number as usize - 1] = row.iter().map(|cell| as_written(cell)).collect::<Vec<_>>().join("\t");
-    }
-    let too_wide = lines.iter().position(|line| line.len() as u64 > HEAD_BYTES);
     lines.truncate(too_wide.unwrap_or(SEARCHED_LINES));
     let damage = too_wide.map(|index| at_line(index as u64 + 1, TOO_WIDE));
     Ok((Top { lines, delimiters: vec!['\t'], is_table: true, is_cut: false, damage }, first_rows))

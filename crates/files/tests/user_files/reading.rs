@@ -183,6 +183,15 @@ fn a_workbooks_sheet_is_a_table() {
 }
 
 #[test]
+fn a_workbooks_rows_may_be_longer_than_its_header() {
+    let (mut book, long) = (Workbook::new(), "x".repeat(30_000));
+    let sheet = book.add_worksheet().write_row(0, 0, ["q", "gl", "hl"]).unwrap();
+    sheet.write_row(1, 0, [&long; 3]).unwrap().write(2, 0, "tea").unwrap();
+    let tasks = sent(&read("t.xlsx", book.save_to_buffer().unwrap(), &[]).unwrap());
+    assert_eq!((tasks.len(), tasks[0].len() > 90_000, &tasks[1][..]), (2, true, r#"{"q":"tea"}"#));
+}
+
+#[test]
 fn a_workbook_that_unpacks_past_the_limit_is_refused() {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file("[Content_Types].xml", zip::write::SimpleFileOptions::default()).unwrap();
