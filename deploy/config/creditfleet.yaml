@@ -8,9 +8,6 @@ limits:
   credits_per_second: 5 # for the whole fleet, however many workers it has
   concurrency: 8
 
-timeouts:
-  request: 30s # if you raise this, keep stop_grace_period in docker-compose.yml 15 s above it
-
 budget:
-  daily: 10000 # credits
+  daily: 10000 # credits; for a model's vendor or DataForSEO, a credit is a US dollar
   timezone: UTC

@@ -34,7 +34,7 @@ const MODULES: &[File] = embed!("modules":
     queue [arrivals chains ending jobs lanes parking tasks turns waiting]
     reuse [twin_index twins]
     money [allowances balance books budgets over_allowance prices reconciliation reservations]
-    pace [endpoints idle_workers limiters pauses signals suspects windows]
+    pace [endpoints idle_workers limiters models pauses signals suspects windows]
     calls [batches calls claims grants late_replies outcomes patience sending tickets]
     upgrade [format1]
 );

@@ -48,8 +48,16 @@ async fn reset(context: &Context, endpoint: Option<&str>) -> Result<()> {
         endpoint.map(|name| context.config.catalog.find(name)).transpose().map_err(bad_input)?;
         say("There is no learned price to drop.");
     }
-    for LearnedPrice { endpoint, listed, learned, .. } in dropped {
-        say(format!("{endpoint} is back at its catalog price of {listed}, from the learned {learned}."));
+    for price in &dropped {
+        let LearnedPrice { endpoint, listed, learned, .. } = price;
+        say(match price.model() {
+            Some(model) => {
+                format!("{model} at {endpoint} is back at its bounds, from {learned} times those.")
+            }
+            None => {
+                format!("{endpoint} is back at its catalog price of {listed}, from the learned {learned}.")
+            }
+        });
     }
     Ok(())
 }

@@ -104,10 +104,10 @@ async fn tour(context: &Context, host: &Host, sandbox: &Sandbox) -> Result<()> {
     host.start_worker();
     let on_terms = |policy| JobOptions { policy, ..JobOptions::default() };
     let conclude = async |name| {
-        let job = follow::follow(store, name).await?;
+        let job = follow::follow(store, name, None).await?;
         follow::stored(store).await?;
         summary::by_endpoint(&host.ledger, name).await?;
-        say(format!("Job {name} finished: {}.", summary::outcome(&job)));
+        say(format!("Job {name} finished: {}.", summary::outcome(&job, None)));
         anyhow::Ok(())
     };
 

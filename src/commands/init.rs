@@ -38,9 +38,11 @@ pub fn run(source: &Source, flags: Flags) -> Result<Exit> {
     say(format!("Wrote {}.", path.display()));
     if profile.catalog.usages().any(|(_, usage)| usage.rates.is_empty()) {
         say(format!(
-            "No model's rates are built in, and a model without them is never called. To get them from LiteLLM's \
-             price list:\n  creditfleet catalog sync {PRICE_LIST}\nSet `budget.daily` or `budget.monthly` too, in the \
-             money that the rates are in, and `limits.windows` to your plan's limits."
+            "No model's rates are built in, and a model without them is never called. To get them from a public \
+             price list:\n  creditfleet catalog sync {}\nSet `budget.daily` or `budget.monthly` too, in {}, and \
+             `limits.windows` to your plan's limits.",
+            profile.price_list.as_deref().unwrap_or(PRICE_LIST),
+            profile.currency.as_deref().unwrap_or("the money that the rates are in"),
         ));
     }
     say(format!("Next: {fill_in}export CREDITFLEET_API_KEY, and run `creditfleet check`."));

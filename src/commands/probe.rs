@@ -68,8 +68,8 @@ pub async fn run(context: &Context, mut flags: Flags) -> Result<Exit> {
     check_payload(&flags.payload).map_err(|cause| bad_input(format!("--payload: {cause}")))?;
     let catalog = &context.config.catalog;
     let guide = Quote::of(catalog, &flags.endpoint, &flags.payload, None).map_err(bad_input)?.guide;
-    // A price by usage holds only if the default bound is sent.
-    if let Some(bounded) = guide.and_then(|guide| guide.metering?.bounded(&flags.payload)) {
+    // The price holds only if the bounds that the catalog adds are sent.
+    if let Some(bounded) = guide.and_then(|guide| guide.payload(&flags.payload, Credits::MAX)) {
         flags.payload = bounded;
     }
     let price = catalog.find(&flags.endpoint).map_err(bad_input)?.price_of(&flags.payload);

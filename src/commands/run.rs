@@ -130,9 +130,9 @@ async fn work(
         return Ok(exit);
     }
 
-    let job = follow::follow(store, &name).await?;
+    let job = follow::follow(store, &name, context.config.money.as_ref()).await?;
     follow::stored(store).await?;
-    let exit = summary::conclude(&name, &job, Some(&host.ledger)).await?;
+    let exit = summary::conclude(&name, &job, Some(&host.ledger), context.config.money.as_ref()).await?;
     match out {
         Some(Output { destination, needs_bodies }) => {
             let (jobs, filter) = (

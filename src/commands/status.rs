@@ -113,7 +113,12 @@ pub async fn unknown_job(store: &Store, name: &str) -> anyhow::Error {
 }
 
 async fn show_job(context: &Context, NamedJob { name, job }: &NamedJob, fleet: &Overview) -> Result<()> {
-    say(format!("Job {name} is {}: {}; {} reserved.", job.stage(), summary::outcome(job), job.reserved()));
+    say(format!(
+        "Job {name} is {}: {}; {} reserved.",
+        job.stage(),
+        summary::outcome(job, context.config.money.as_ref()),
+        job.reserved()
+    ));
     if !job.verdict_text.is_empty() {
         say(&job.verdict_text);
     }

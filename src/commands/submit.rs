@@ -47,11 +47,11 @@ pub async fn run(context: &Context, Flags { job: flags, wait }: Flags) -> Result
 
 /// Follows a job to its end, and sums it up.
 pub async fn see_through(context: &Context, store: &Store, name: &str) -> Result<Exit> {
-    let job = follow::follow(store, name).await?;
+    let job = follow::follow(store, name, context.config.money.as_ref()).await?;
     // A producer's host need not have the fleet's database. Redis has the totals.
     let ledger = timeout(LEDGER_WAIT, async {
         follow::stored(store).await.ok()?;
         Ledger::open_existing(&context.config.database).await.ok()?
     });
-    summary::conclude(name, &job, ledger.await.ok().flatten().as_ref()).await
+    summary::conclude(name, &job, ledger.await.ok().flatten().as_ref(), context.config.money.as_ref()).await
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use creditfleet_model::Credits;
-use creditfleet_model::money::priced;
+use creditfleet_model::money::{Money, priced};
 use creditfleet_model::units::show_duration;
 use creditfleet_store::Store;
 use creditfleet_store::job::{Job, Stage};
@@ -21,7 +21,7 @@ const BETWEEN_LINES: Duration = Duration::from_secs(10);
 const WARM_UP: Duration = Duration::from_secs(5);
 
 /// Returns the job once it has finished.
-pub async fn follow(store: &Store, name: &str) -> Result<Job> {
+pub async fn follow(store: &Store, name: &str, money: Option<&Money>) -> Result<Job> {
     let style = ProgressStyle::with_template("{bar:24} {wide_msg}")?;
     let bar = BARS.add(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear));
     let (began, mut first) = (Instant::now(), None);
@@ -39,7 +39,8 @@ pub async fn follow(store: &Store, name: &str) -> Result<Job> {
             Some(recent) if recent.0.elapsed() < BETWEEN_OVERVIEWS => recent,
             stale => stale.insert((Instant::now(), store.overview().await?)),
         };
-        let words = describe(&job, first.get_or_insert_with(|| job.clone()), overview, began.elapsed());
+        let words =
+            describe(&job, first.get_or_insert_with(|| job.clone()), overview, began.elapsed(), money);
         if BARS.is_hidden() && printed.elapsed() >= BETWEEN_LINES {
             printed = Instant::now();
             note(&words);
@@ -75,7 +76,7 @@ fn time_left(job: &Job, first: &Job, elapsed: Duration) -> Option<Duration> {
     Some(elapsed.mul_f64(times))
 }
 
-fn describe(job: &Job, first: &Job, overview: &Overview, elapsed: Duration) -> String {
+fn describe(job: &Job, first: &Job, overview: &Overview, elapsed: Duration, money: Option<&Money>) -> String {
     let (left, bound) = match time_left(job, first, elapsed) {
         Some(left) => (left, ""),
         None => (
@@ -92,7 +93,7 @@ fn describe(job: &Job, first: &Job, overview: &Overview, elapsed: Duration) -> S
     format!(
         "{}/{total} tasks{failed}, {} spent, {bound}{} left. {}",
         job.done(),
-        priced(job.spent(), None),
+        priced(job.spent(), money.filter(|money| money.is_the_unit())),
         show_duration(Duration::from_secs(left.as_secs() + 1)),
         overview.rate.binding.describe(),
     )

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use creditfleet_ledger::{EndpointSummary, Ledger};
 use creditfleet_model::job::replayed_job;
-use creditfleet_model::money::priced;
+use creditfleet_model::money::{Money, priced};
 use creditfleet_model::suggest::excerpt;
 use creditfleet_store::job::Job;
 
@@ -11,7 +11,7 @@ use crate::exit::Exit;
 use crate::output::{count, job_name, say, table};
 
 /// Prints a finished job, by endpoint if the ledger is at hand.
-pub async fn conclude(name: &str, job: &Job, ledger: Option<&Ledger>) -> Result<Exit> {
+pub async fn conclude(name: &str, job: &Job, ledger: Option<&Ledger>, money: Option<&Money>) -> Result<Exit> {
     let mut original = replayed_job(name).filter(|_| job.replay > 0).unwrap_or(name).to_owned();
     if let Some(ledger) = ledger {
         if ledger.find_job(&original).await?.id != job.id {
@@ -22,7 +22,10 @@ pub async fn conclude(name: &str, job: &Job, ledger: Option<&Ledger>) -> Result<
         }
         by_endpoint(ledger, &original).await?;
     }
-    say(format!("Job {name} finished: {}.", outcome(job)));
+    say(format!("Job {name} finished: {}.", outcome(job, money)));
+    if job.cut_off > 0 {
+        say(format!("Cut off at the task's own output limit: {}.", count(job.cut_off, "answer")));
+    }
     sequels(job).into_iter().for_each(say);
     if job.failed + job.skipped > 0 && !original.is_empty() {
         say(format!("`creditfleet replay {original}` runs the failed and skipped tasks again."));
@@ -31,7 +34,8 @@ pub async fn conclude(name: &str, job: &Job, ledger: Option<&Ledger>) -> Result<
 }
 
 /// The counts and the charges so far, as a phrase.
-pub fn outcome(job: &Job) -> String {
+pub fn outcome(job: &Job, money: Option<&Money>) -> String {
+    let money = money.filter(|money| money.is_the_unit());
     let others = [
         (job.failed, "failed"),
         (job.skipped, "skipped"),
@@ -42,7 +46,7 @@ pub fn outcome(job: &Job) -> String {
     let saved = match job.reused {
         0 => String::new(),
         tasks => {
-            format!("; {} reused an answer, which saved {}", count(tasks, "task"), priced(job.saved, None))
+            format!("; {} reused an answer, which saved {}", count(tasks, "task"), priced(job.saved, money))
         }
     };
     format!(
@@ -50,7 +54,7 @@ pub fn outcome(job: &Job) -> String {
         job.succeeded,
         count(job.total, "task"),
         others.collect::<String>(),
-        priced(job.confirmed, None),
+        priced(job.confirmed, money),
         job.unknown
     )
 }

@@ -1,5 +1,8 @@
 //! Calls that cost what they turn out to use, and the windows that limit them.
 
+mod bills;
+mod vendor;
+
 use std::time::Duration;
 
 use creditfleet_sandbox::{Options, Window};

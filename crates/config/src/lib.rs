@@ -27,12 +27,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use creditfleet_model::allowance::Allowances;
+use creditfleet_model::allowance::{Allowance, Allowances, Client};
 use creditfleet_model::money::Money;
 use creditfleet_model::reuse::Reuse;
 use creditfleet_model::{Credits, money};
 use creditfleet_provider::catalog::Catalog;
 use creditfleet_provider::profile::Profile;
+use creditfleet_provider::quote::Quote;
 use jiff::tz::TimeZone;
 
 pub use self::reading::{Reading, Target, Template};
@@ -44,6 +45,7 @@ use crate::schedule::Schedule;
 use crate::window::Window;
 
 const HOUR_SECONDS: u64 = 3600;
+const SHORTEST_USUAL_WAIT: Duration = Duration::from_secs(120);
 const BILLING_LAGS_TO_SETTLE: u32 = 30;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -194,7 +196,7 @@ impl Config {
     /// The defaults, where `provider` names `profile`.
     pub fn for_profile(provider: String, profile: Profile) -> Self {
         let (seconds, usual) = (Duration::from_secs, profile.timeouts);
-        Self {
+        let mut config = Self {
             fleet: "default".into(),
             redis: None,
             database: "sqlite://.creditfleet/ledger.db".into(),
@@ -205,9 +207,9 @@ impl Config {
             base_url: profile.base_url.clone().unwrap_or_default(),
             catalog_file: None,
             catalog: profile.catalog.clone(),
+            money: profile.currency.clone().map(|currency| Money { per_credit: 1.0, currency }),
             profile,
             reuse: None,
-            money: None,
             limits: Limits {
                 credits_per_second: Credits::whole(5),
                 burst: None,
@@ -246,10 +248,39 @@ impl Config {
             gateway: Gateway {
                 is_configured: false,
                 listen: (Ipv4Addr::LOCALHOST, 8081).into(),
-                wait: seconds(120),
+                wait: Duration::ZERO,
                 max_open_requests: 2000,
             },
-        }
+        };
+        config.gateway.wait = config.time_for_a_retry();
+        config
+    }
+
+    /// How long a call and its retry can take, so that no caller is given up on while its answer is being paid for.
+    fn time_for_a_retry(&self) -> Duration {
+        let call = self.timeouts.connect.saturating_add(self.timeouts.request);
+        call.saturating_add(self.retry.base_delay).saturating_mul(2).max(SHORTEST_USUAL_WAIT)
+    }
+
+    /// The clients of a task with an open output limit whose whole allowance cannot hold its call.
+    pub fn clients_below(&self, quote: &Quote, tags: Option<&str>) -> Vec<Client> {
+        let allowances = &self.budget.by_tag;
+        let mut clients = allowances.clients_of(tags.filter(|_| quote.least.is_some()));
+        clients.retain(|client| {
+            let Allowance { daily, monthly } = allowances.of(client);
+            daily.into_iter().chain(monthly).any(|limit| limit < quote.price)
+        });
+        clients
+    }
+
+    /// What a call reserves at most. If it leaves its output limit open, that is no more than a whole budget.
+    pub fn fitted(&self, quote: &Quote, tags: Option<&str>) -> Credits {
+        let Some(least) = quote.least else { return quote.price };
+        let Budget { daily, monthly, by_tag, .. } = &self.budget;
+        let allowances = by_tag.clients_of(tags).into_iter().map(|client| by_tag.of(&client));
+        let budgets = allowances.flat_map(|own| [own.daily, own.monthly]).chain([*daily, *monthly]);
+        let limits = budgets.chain(self.limits.windows.iter().map(Window::credits)).flatten();
+        limits.fold(quote.price, Credits::min).max(least)
     }
 }
 

@@ -58,6 +58,7 @@ impl Source {
             let cause = format!("set `base_url`: the profile `{}` has none", config.profile.name);
             return Err(Error::in_file(&self.path, cause));
         }
+        config.catalog.call_at(&config.base_url);
         Ok(config)
     }
 

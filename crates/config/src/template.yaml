@@ -26,7 +26,7 @@ budget:
 # database: sqlite://.creditfleet/ledger.db   # or postgres://user@host/name
 # listen: 127.0.0.1:8080            # the dashboard and /metrics
 # dashboard_token:                  # needed to view the dashboard off loopback
-# gateway: { listen: 127.0.0.1:8081, wait: 2m }   # for programs that call the provider themselves
+# gateway: { listen: 127.0.0.1:8081 }   # for programs that call the provider themselves
 # log: text                         # or json
 
 # retry: { max_attempts: 5, base_delay: 1s, reserve: 0, patience: 6h }

@@ -133,3 +133,11 @@ fn the_most_specific_setting_counts_unless_one_is_never() {
         assert_eq!(in_force.unwrap().to_string(), expected);
     }
 }
+
+#[test]
+fn a_gateways_caller_waits_as_long_as_a_call_and_its_retry_can_take() {
+    let wait = |text| Config::parse(text).unwrap().gateway.wait.as_secs();
+    let texts =
+        ["provider: serper", "provider: openai", "timeouts: { request: 5m }", "gateway: { wait: 9s }"];
+    assert_eq!(texts.map(wait), [120, 1212, 612, 9]);
+}

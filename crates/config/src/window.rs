@@ -22,12 +22,17 @@ pub enum Amount {
 }
 
 impl Window {
+    pub(crate) fn credits(&self) -> Option<Credits> {
+        if let Amount::Credits(most) = self.most { Some(most) } else { None }
+    }
+
     /// Refuses a task that no window of these could ever hold.
     pub fn check_all(windows: &[Self], quote: &Quote) -> Result<(), String> {
+        let price = quote.least.unwrap_or(quote.price);
         windows.iter().try_for_each(|window| {
             let needs = match window.most {
                 Amount::Usage(most) if quote.units > most => format!("use {}", quote.units),
-                Amount::Credits(most) if quote.price > most => format!("cost {} credits", quote.price),
+                Amount::Credits(most) if price > most => format!("cost {price} credits"),
                 _ => return Ok(()),
             };
             Err(format!("the call may {needs}, which never fits the window of {window}; lower its bound, or raise limits.windows"))

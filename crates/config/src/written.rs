@@ -135,6 +135,7 @@ impl Config {
         key!(results.keep, values::keep);
         key!(results.retain, duration(0));
         key!(gateway.listen, values::listen);
+        config.gateway.wait = config.time_for_a_retry();
         key!(gateway.wait, duration(1));
         key!(gateway.max_open_requests, number(1_u32, 1_000_000));
         config.gateway.is_configured = file.gateway.is_some();
@@ -142,7 +143,7 @@ impl Config {
             bounds::windows(file.limits.and_then(|limits| limits.windows).unwrap_or_default())?;
         config.budget.by_tag =
             bounds::allowances(file.budget.and_then(|budget| budget.by_tag).unwrap_or_default())?;
-        config.money = file.money.map(bounds::money).transpose()?;
+        config.money = file.money.map(bounds::money).transpose()?.or(config.money);
         config.schedules = file.schedules.unwrap_or_default().check(&config.budget.timezone)?;
         Ok(config)
     }

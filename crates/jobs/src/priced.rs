@@ -32,14 +32,15 @@ pub struct Priced {
 
 impl Priced {
     pub async fn of(config: &Config, store: &Store, file: &TaskFile, forecast: &Forecast) -> Result<Self> {
-        let learned: HashMap<_, _> =
-            store.learned_prices().await?.into_iter().map(|price| (price.class, price.learned)).collect();
+        let learned = store.learnings().await?;
         let (mut priced, mut known) = (Self::default(), HashMap::new());
         for (position, task) in file.tasks().enumerate() {
             let (task, need) = (task?, forecast.need(position));
-            let quote = Quote::of(&config.catalog, &task.endpoint, &task.payload, task.chain.as_ref())
+            let mut quote = Quote::of(&config.catalog, &task.endpoint, &task.payload, task.chain.as_ref())
                 .map_err(Error::BadInput)?;
-            let in_force = learned.get(&quote.class).map_or(quote.price, |&learned| learned.max(quote.price));
+            quote.fit_to(config.clients_below(&quote, task.tags.as_deref()));
+            let in_force =
+                learned.in_force(&task.endpoint, &quote, config.fitted(&quote, task.tags.as_deref()));
             let price = if need == Need::Nothing { Credits::ZERO } else { in_force };
             let index = *known.entry((task.priority, quote.class, need)).or_insert_with(|| {
                 priced.lanes.push(Lane { priority: task.priority, price, count: 0 });

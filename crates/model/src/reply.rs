@@ -104,6 +104,8 @@ pub struct AnnouncedLimit {
     pub requests_per_second: Option<f64>,
     /// Nothing is left of the limit until this long from now; at most an hour.
     pub exhausted_for: Option<Duration>,
+    /// These, and a throttle, are of the call's model alone.
+    pub is_by_model: bool,
 }
 
 /// The account as the provider reports it.

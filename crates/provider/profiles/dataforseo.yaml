@@ -2,6 +2,7 @@
 # Written from documentation; not tried against the service. Check the prices against your plan.
 name: dataforseo
 base_url: https://api.dataforseo.com/v3
+currency: USD
 key: basic
 request: { payload: json_array }
 timeouts: { request: 130s }
@@ -43,14 +44,14 @@ fields:
   max_crawl_pages: number
   calculate_rectangles: boolean
   load_async_ai_overview: boolean
+  resolve_poisoned_results: boolean
 
 search: serp/google/organic/live/advanced
 
-# A keyword with an operator such as `site:` costs five times as much.
 catalog:
   serp/google/organic/live/advanced:
     price: 0.002
-    requires: keyword
+    requires: &requires [keyword, location_code|location_name|location_coordinate|url]
     paging: { field: depth, depth: { per_page: 10, most: 200 }, items: /tasks/0/result/0/items }
     hits: &hits
       only: { /type: organic }
@@ -60,17 +61,27 @@ catalog:
       snippet: /description
       empty: { /tasks/0/status_code: 40102 }
     extras:
+      - &operators
+        times: 5
+        when:
+          keyword: >-
+            ~ allinanchor: allintext: allintitle: allinurl: cache: define: definition: filetype: id: inanchor: info:
+            intext: intitle: inurl: link: related: site:
+      - { when: { resolve_poisoned_results: true }, price: 0.002 }
       - { when: { calculate_rectangles: true }, price: 0.002 }
       - { when: { load_async_ai_overview: true }, price: 0.002 }
       - { when: { people_also_ask_click_depth: "> 0" }, price: 0.0006 } # four clicks at most
     per: [{ field: depth, each: 10, default: 10 }, { field: max_crawl_pages, default: 1 }]
   serp/google/organic/task_post:
     price: 0.0006
-    requires: keyword
+    requires: *requires
     paging: { field: depth, depth: { per_page: 10, most: 700 }, items: /tasks/0/result/0/items }
     hits: *hits
     cases: [{ when: { priority: 2 }, price: 0.0012 }]
     extras:
+      - *operators
+      - { when: { resolve_poisoned_results: true }, price: 0.0006 }
+      - { when: { resolve_poisoned_results: true, priority: 2 }, price: 0.0006 }
       - { when: { calculate_rectangles: true }, price: 0.0006 }
       - { when: { calculate_rectangles: true, priority: 2 }, price: 0.0006 }
       - { when: { load_async_ai_overview: true }, price: 0.0006 }
@@ -84,3 +95,4 @@ catalog:
       after: 30s
       every: 30s
       give_up: 2h
+      failed: [{ /tasks/0/status_code: 40101 }, { /tasks/0/status_code: 40103 }]

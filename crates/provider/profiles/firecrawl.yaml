@@ -34,15 +34,27 @@ fields:
   zeroDataRetention: boolean
   lockdown: boolean
   redactPII: boolean
+  checkPromptInjection: boolean
+  threatProtection: json
+  parsers: json
   mobile: boolean
   onlyMainContent: boolean
 
 search: search
 
+# Any address may turn out to be a PDF, which costs by the page if it is parsed. With no parsers it comes whole, for 1.
 catalog:
   scrape:
     price: 1
     requires: url
+    sends: { parsers: [] }
+    cases:
+      - { when: { /parsers/0/maxPages: "> 0" }, price: 1, each: /parsers/0/maxPages }
+      - when: { parsers: "> 0" }
+        refuse: &pages >-
+          a PDF costs a credit a page, so say how many to read, as in `parsers: [{"type": "pdf", "maxPages": 20}]`
+      - { when: { parsers: "*" }, price: 1 }
+      - { when: { url: "~ .pdf" }, refuse: *pages }
     extras:
       - { when: { formats: json }, price: 4 }
       - { when: { formats: question }, price: 4 }
@@ -52,7 +64,9 @@ catalog:
       - { when: { formats: video }, price: 4 }
       - { when: { formats: deterministicJson }, price: 9 }
       - { when: { lockdown: true }, price: 4 }
-      - { when: { redactPII: true }, price: 4 }
+      - { when: { redactPII: "! false" }, price: 4 }
+      - { when: { checkPromptInjection: true }, price: 4 }
+      - { when: { threatProtection: "*" }, price: 2 }
       - { when: { zeroDataRetention: true }, price: 1 }
   map: { price: 1, requires: url }
   search:
@@ -60,8 +74,15 @@ catalog:
     requires: query
     paging: { field: limit, depth: { per_page: 10, most: 100 }, items: /data/web }
     hits: { link: /url, title: /title, snippet: /description, empty: { /warning: "*" } }
-    cases: [{ when: { enterprise: zdr }, price: 10 }]
+    sends: { /scrapeOptions/parsers: [] }
+    cases:
+      - { when: { /scrapeOptions/parsers/0/maxPages: "> 0", enterprise: zdr }, price: 10 }
+      - { when: { /scrapeOptions/parsers/0/maxPages: "> 0" }, price: 2 }
+      - { when: { /scrapeOptions/parsers: "> 0" }, refuse: *pages }
+      - { when: { enterprise: zdr }, price: 10 }
     extras:
+      - { when: { /scrapeOptions/parsers/0/maxPages: "> 1" }, price: 10, each: /scrapeOptions/parsers/0/maxPages }
+      - { when: { threatProtection: "*" }, price: 20 }
       - { when: { scrapeOptions: "*" }, price: 10 }
       - { when: { scrapeOptions: "*", enterprise: "*" }, price: 10 } # scraped with zero data retention
       - { when: { /scrapeOptions/formats: json }, price: 40 }
@@ -72,5 +93,7 @@ catalog:
       - { when: { /scrapeOptions/formats: video }, price: 40 }
       - { when: { /scrapeOptions/formats: deterministicJson }, price: 90 }
       - { when: { /scrapeOptions/lockdown: true }, price: 40 }
-      - { when: { /scrapeOptions/redactPII: true }, price: 40 }
+      - { when: { /scrapeOptions/redactPII: "! false" }, price: 40 }
+      - { when: { /scrapeOptions/checkPromptInjection: true }, price: 40 }
+      - { when: { /scrapeOptions/threatProtection: "*" }, price: 20 }
     per: { field: limit, each: 10, default: 10, times: sources }

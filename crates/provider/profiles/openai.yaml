@@ -2,6 +2,7 @@
 # Written from documentation; not tried against the service. `creditfleet catalog sync` adds the rates.
 name: openai
 base_url: https://api.openai.com/v1
+currency: USD
 key: bearer
 timeouts: { request: 10m }
 
@@ -9,10 +10,21 @@ reply:
   request_id: [header X-Request-Id, /id]
   error: [/error/message, /error, /message]
   rules:
-    - { at: /error/code, is: [insufficient_quota, billing_hard_limit_reached], outcome: out_of_credits }
+    - at: /error/code
+      outcome: out_of_credits
+      is:
+        - insufficient_quota
+        - billing_hard_limit_reached
+        - billing_not_active
+        - credit_balance_exhausted
+        - project_spend_limit_exceeded
+        - organization_spend_limit_exceeded
+        - organization_usage_limit_exceeded
     - { at: /error/type, is: insufficient_quota, outcome: out_of_credits }
     - { http: 429, at: /error/message, contains: request too large, outcome: invalid } # it would never fit the limit
-    - { http: 503, at: /error/message, outcome: transient, billed: false }
+    # The vendor's own error is free, unless it comes with usage.
+    - { http: [408, 5xx], at: /error/message, lacks: /usage, outcome: transient, billed: false }
+    - { http: [400, 403, 422], at: /usage, outcome: invalid, billed: true }
     - { http: 2xx, at: /error/message, outcome: transient }
     # An answer that was cut off, or has nothing in it.
     - { at: /choices, contains: ['"length"', '"content_filter"'], reuse: false } # any choice's `finish_reason`
@@ -32,6 +44,7 @@ reply:
         - /output/1 # what follows the reasoning
 
 limit:
+  by_model: true
   header: X-RateLimit-Limit-Requests
   window: 1m
   remaining: X-RateLimit-Remaining-Requests
@@ -42,11 +55,12 @@ fields:
   max_tokens: number
   max_completion_tokens: number
   max_output_tokens: number
+  max_tool_calls: number
   n: number
   temperature: number
   dimensions: number
 
-# `plus` allows for the words that a server puts round a prompt.
+# `plus` allows for the words that a server puts round a prompt. Some servers count reasoning only in `total_tokens`.
 catalog:
   chat/completions:
     requires: [model, messages]
@@ -54,22 +68,59 @@ catalog:
       per: 1000000
       by: model
       meters:
-        input: { at: /usage/prompt_tokens, most: bytes, plus: 200 }
+        input: { at: /usage/prompt_tokens, most: bytes, plus: 200, image: 50000 }
         cached: { at: /usage/prompt_tokens_details/cached_tokens, within: input }
         cache_write: { at: /usage/prompt_tokens_details/cache_write_tokens, within: input }
+        cache_write_12h:
+          at: /usage/prompt_tokens_details/cache_write_tokens_details/ttl_12h_tokens
+          within: cache_write
+          times: 2
+          needs: 12h
         audio_input: { at: /usage/prompt_tokens_details/audio_tokens, within: input }
-        output: { at: /usage/completion_tokens, most: [max_completion_tokens, max_tokens], default: 4096 }
+        output:
+          at: /usage/completion_tokens
+          most: [max_completion_tokens, max_tokens]
+          default: 4096
+          rest_of: /usage/total_tokens
         audio_output: { at: /usage/completion_tokens_details/audio_tokens, within: output }
+      options: &options
+        service_tier: { at: /service_tier, unset: priority, plain: [default, flex], same: { fast: priority } }
+      regions: &regions { eu.api.openai.com: eu, us.api.openai.com: us }
+      cut_off: { /choices/*/finish_reason: length }
   responses:
     requires: model
     usage:
       per: 1000000
       by: model
       meters:
-        input: { at: /usage/input_tokens, most: bytes, plus: 200 }
+        input: { at: /usage/input_tokens, most: bytes, plus: 200, image: 50000 }
         cached: { at: /usage/input_tokens_details/cached_tokens, within: input }
         cache_write: { at: /usage/input_tokens_details/cache_write_tokens, within: input }
-        output: { at: /usage/output_tokens, most: max_output_tokens, default: 4096 }
+        cache_write_12h:
+          at: /usage/input_tokens_details/cache_write_tokens_details/ttl_12h_tokens
+          within: cache_write
+          times: 2
+          needs: 12h
+        output: { at: /usage/output_tokens, most: max_output_tokens, default: 4096, rest_of: /usage/total_tokens }
+      options: *options
+      regions: *regions
+      cut_off: { /incomplete_details/reason: max_output_tokens }
+      tools:
+        web_search:
+          most: /max_tool_calls
+          price: 0.01
+          at: /output
+          only: { type: web_search_call }
+          unless: [{ /action/type: open_page }, { /action/type: find_in_page }]
+        file_search: { most: /max_tool_calls, price: 0.0025, at: /output, only: { type: file_search_call } }
+        mcp: { most: /max_tool_calls }
+        tool_search: { most: /max_tool_calls }
+        # The caller runs these.
+        namespace: {}
+        apply_patch: { plus: 2000 }
+        local_shell: { plus: 2000 }
+        shell: { plus: 2000 }
+        computer: { plus: 8000 }
   embeddings:
     requires: [model, input]
     usage:
@@ -77,3 +128,4 @@ catalog:
       by: model
       meters:
         input: { at: /usage/prompt_tokens, most: bytes }
+      regions: *regions

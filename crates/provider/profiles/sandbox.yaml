@@ -59,6 +59,10 @@ catalog:
       meters:
         input: { at: /usage/prompt_tokens, most: bytes }
         output: { at: /usage/completion_tokens, most: [max_completion_tokens, max_tokens], default: 4096 }
+      cut_off: { /choices/*/finish_reason: length }
+      limits:
+        small-1: { input: 128000, output: 4096 }
+        large-1: { input: 128000, output: 4096 }
       rates:
         small-1: { input: 0.15, output: 0.6 }
         large-1: { input: 2.5, output: 10 }

@@ -4,6 +4,7 @@ name: serpapi
 base_url: https://serpapi.com
 key: { query: api_key }
 request: { method: GET }
+timeouts: { request: 2m }
 
 reply:
   request_id: /search_metadata/id
@@ -22,5 +23,6 @@ search: search
 catalog:
   search:
     price: 1
+    cases: [{ when: { output: "! json" }, refuse: "only JSON replies can be read, so leave `output` out" }]
     paging: { field: start, first: 0, step: 10, size: num, items: /organic_results }
     hits: { link: /link, shown: /displayed_link, title: /title, snippet: /snippet, empty: { /error: "*" } }

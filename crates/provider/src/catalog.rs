@@ -1,5 +1,6 @@
 //! Endpoints, with their paths, prices and batching.
 
+pub mod additions;
 pub mod collect;
 mod first_page;
 mod format;
@@ -21,6 +22,7 @@ use creditfleet_model::reuse::Reuse;
 use creditfleet_model::{Credits, json, suggest, units, yaml};
 use serde::{Deserialize, Serialize};
 
+use self::additions::Addition;
 use self::collect::Collect;
 use self::hits::Hits;
 use self::paging::Paging;
@@ -46,8 +48,10 @@ pub struct Endpoint {
     pricing: Pricing,
     fields: BTreeMap<String, FieldType>,
     pub reuse: Option<Reuse>,
-    /// The payload's fields without which a call is of no use.
+    /// The payload's fields without which a call is of no use. In `a|b`, either will do.
     pub requires: Vec<String>,
+    /// What a payload is given where it has no value of its own.
+    sends: BTreeMap<String, serde_json::Value>,
     pub paging: Option<Paging>,
     pub hits: Option<Hits>,
     pub collect: Option<Collect>,
@@ -111,9 +115,16 @@ impl Catalog {
     }
 
     /// Takes `paging`, `hits` and `collect` from a profile's entries of the same name and path, so that a plain price
-    /// list loses none of them. An entry that pages through another list has other hits.
+    /// list loses none of them. An entry that pages through another list has other hits. An entry that goes by usage
+    /// takes what it lacks from the profile's of the same path.
     pub fn inherit(&mut self, profiles: &Self) {
         for (name, endpoint) in &mut self.endpoints {
+            let metered = profiles.endpoints.values().filter(|known| known.path == endpoint.path);
+            if let Some((own, known)) =
+                endpoint.usage.as_mut().zip(metered.filter_map(|known| known.usage.as_ref()).next())
+            {
+                own.inherit(known);
+            }
             if let Some(known) = profiles.get(name).filter(|known| known.path == endpoint.path) {
                 endpoint.paging = endpoint.paging.take().or_else(|| known.paging.clone());
                 if let Some((own, known)) = endpoint.paging.as_mut().zip(known.paging.as_ref())
@@ -126,8 +137,20 @@ impl Catalog {
                     endpoint.hits = known.hits.clone();
                 }
                 endpoint.collect = endpoint.collect.take().or_else(|| known.collect.clone());
+                if let Some((own, known)) = endpoint.collect.as_mut().zip(known.collect.as_ref())
+                    && own.failed.is_empty()
+                {
+                    own.failed.clone_from(&known.failed);
+                }
             }
         }
+    }
+
+    /// Puts in force the surcharge of the region, if any, that this base URL is in.
+    pub fn call_at(&mut self, base_url: &str) {
+        let url = url::Url::parse(base_url).ok();
+        let host = url.as_ref().and_then(url::Url::host_str).unwrap_or_default();
+        self.usages_mut().for_each(|(_, usage)| usage.call_at(host));
     }
 
     /// The entries that are priced by usage.
@@ -169,6 +192,22 @@ impl Endpoint {
     /// The part of the price that is known before the call.
     pub(crate) fn fee(&self, payload: &str) -> Credits {
         if self.pricing.is_flat() { self.price } else { self.pricing.apply(self.price, payload) }
+    }
+
+    /// What is added to the payload so that its fee holds. The error says why no fee would.
+    pub(crate) fn additions(&self, payload: &str) -> Result<Vec<Addition>, String> {
+        if self.sends.is_empty() && self.pricing.is_flat() {
+            return Ok(Vec::new());
+        }
+        let fields: serde_json::Value = serde_json::from_str(payload).unwrap_or_default();
+        self.pricing.check(&fields)?;
+        let is_lacking = |place: &String| {
+            let holder = place.rsplit_once('/').map_or("", |(holder, _)| holder);
+            when::field(&fields, place).is_none()
+                && fields.pointer(holder).is_some_and(serde_json::Value::is_object)
+        };
+        let lacking = self.sends.iter().filter(|(place, _)| is_lacking(place));
+        Ok(lacking.map(|(place, value)| Addition(place.clone(), value.clone())).collect())
     }
 
     /// The most that a payload can cost of which some fields are yet to be filled in, if that can be known.

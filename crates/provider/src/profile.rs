@@ -42,6 +42,10 @@ pub struct Profile {
     pub name: String,
     #[serde(default, deserialize_with = "format::base_url")]
     pub base_url: Option<String>,
+    /// The currency of which a credit is one unit.
+    pub currency: Option<String>,
+    /// The address of a list of its models' prices, where LiteLLM's is not the best.
+    pub price_list: Option<String>,
     #[serde(default)]
     key: Key,
     #[serde(default, deserialize_with = "format::request")]

@@ -1,26 +1,31 @@
 //! Pricing a task: what its call costs, the most that it can lead to, and what a worker must know to read its answer.
 
+use creditfleet_model::allowance::Client;
 use creditfleet_model::chain::{Chain, Then, is_unset};
 use creditfleet_model::json::Pointer;
 use creditfleet_model::{Credits, json};
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::additions::{Addition, added};
 use crate::catalog::collect::{Collect, check_ticket};
 use crate::catalog::hits::Hits;
 use crate::catalog::paging::Paging;
-use crate::catalog::usage::Metering;
+use crate::catalog::usage::{Bound, Metering};
 use crate::catalog::{Catalog, Endpoint};
 
 /// A task that could lead to more than this counts as having no bound, so that a job's sum stays exact.
 const MOST_FOR_ONE_TASK: Credits = Credits::whole(1_000_000);
+const MODEL_CHARS_IN_A_CLASS: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Quote {
-    /// The endpoint, then `@PRICE` where that depends on the payload, and `~UNITS` where it goes by usage.
+    /// The endpoint, then `@PRICE` where that depends on the payload. lua/modules/money/prices.lua has the rest.
     pub class: String,
     /// What is reserved for its call.
     pub price: Credits,
-    /// The most that its meters can count.
+    /// What it can be lowered to by a lower output limit, if the payload leaves that open.
+    pub least: Option<Credits>,
+    /// The most that its meters can count, apart from what only the model's own limits bound.
     pub units: u64,
     /// The most that its sequels can cost, if that is known.
     pub later: Option<Credits>,
@@ -49,6 +54,33 @@ pub struct Guide {
     pub collect: Option<Collect>,
     #[serde(skip_serializing_if = "is_unset")]
     pub metering: Option<Metering>,
+    #[serde(skip_serializing_if = "is_unset")]
+    pub sent: Vec<Addition>,
+}
+
+impl Guide {
+    /// The payload as it is sent when `reserved` is held for the call, if that differs.
+    pub fn payload(&self, payload: &str, reserved: Credits) -> Option<String> {
+        let given = added(payload, &self.sent);
+        let metering = self.metering.as_ref();
+        metering
+            .and_then(|metering| metering.bounded(given.as_deref().unwrap_or(payload), reserved))
+            .or(given)
+    }
+}
+
+/// The model that a class's calls are to, if they go by usage.
+pub fn model_in(class: &str) -> Option<&str> {
+    class.split_once('#').map(|(_, model)| model)
+}
+
+fn class_of(endpoint: &str, bound: &Bound) -> String {
+    let more = if bound.may_use_more { "+" } else { "" };
+    let least = bound.least.map(|least| format!("<{}", least.micros())).unwrap_or_default();
+    let letters = bound.model.chars().take(MODEL_CHARS_IN_A_CLASS);
+    let model: String = letters.map(|letter| if letter.is_ascii_graphic() { letter } else { '_' }).collect();
+    let model = if model.is_empty() { "_" } else { &model };
+    format!("{endpoint}@{}~{}{more}{least}#{model}", bound.credits.micros(), bound.units)
 }
 
 impl Quote {
@@ -67,10 +99,11 @@ impl Quote {
         let price = entry.fee(payload);
         let class = if entry.is_flat() { endpoint.into() } else { format!("{endpoint}@{}", price.micros()) };
         let mut quote = Self { class, price, later: Some(Credits::ZERO), ..Self::default() };
-        let mut guide = Guide { collect: entry.collect.as_ref().cloned(), ..Guide::default() };
+        let mut guide =
+            Guide { collect: entry.collect.clone(), sent: entry.additions(payload)?, ..Guide::default() };
         if let Some(usage) = entry.usage.as_ref() {
             let bound = usage.bound(payload, price)?;
-            quote.class = format!("{endpoint}@{}~{}", bound.credits.micros(), bound.units);
+            (quote.class, quote.least) = (class_of(endpoint, &bound), bound.least);
             (quote.price, quote.units, guide.metering) = (bound.credits, bound.units, Some(bound.metering));
         }
         if let Some(chain) = chain {
@@ -85,6 +118,15 @@ impl Quote {
         quote.is_bounded = guide.metering.is_some() || quote.later != Some(Credits::ZERO);
         quote.guide = (!is_unset(&guide)).then(|| guide.into());
         Ok(quote)
+    }
+
+    /// Puts it in a class whose price comes down to what these clients have left.
+    pub fn fit_to(&mut self, clients: Vec<Client>) {
+        let Some(at) = self.class.find('#') else { return };
+        for Client { tag, value } in clients {
+            let digits: String = format!("{tag}={value}").bytes().map(|byte| format!("{byte:02x}")).collect();
+            self.class.insert_str(at, &format!("&{digits}"));
+        }
     }
 
     fn add_sequels(
@@ -125,12 +167,14 @@ impl Quote {
 }
 
 fn check_required(name: &str, entry: &Endpoint, payload: &str) -> Result<(), String> {
-    let is_given = |field: &&String| {
+    let is_given = |field: &str| {
         let value = json::member(payload, field).filter(|value| *value != "null");
         value.is_some_and(|value| !json::unquote(value).trim().is_empty())
     };
-    match entry.requires.iter().find(|field| !is_given(field)) {
-        Some(field) => Err(format!("the task has no `{field}`, which `{name}` requires")),
+    match entry.requires.iter().find(|fields| !fields.split('|').any(is_given)) {
+        Some(fields) => {
+            Err(format!("the task has no `{}`, which `{name}` requires", fields.replace('|', "` or `")))
+        }
         None => Ok(()),
     }
 }
@@ -146,6 +190,7 @@ fn most_for_a_child(catalog: &Catalog, then: &Then) -> Result<Option<Credits>, S
     let in_then = |cause| format!("then: {cause}");
     let entry = catalog.find(&then.endpoint).map_err(in_then)?;
     check_required(&then.endpoint, entry, &then.payload).map_err(in_then)?;
+    entry.additions(&then.payload).map_err(in_then)?;
     if let Some(usage) = entry.usage.as_ref() {
         // A place may become any value, so only what is wrong without them is wrong for certain.
         let is_open = |(name, value): &(String, &serde_json::value::RawValue)| {

@@ -8,6 +8,7 @@ use crate::{Canned, envelope};
 /// Each model, with the millionths of a credit that a million tokens cost as input and as output.
 const MODELS: [(&str, u64, u64); 2] = [("small-1", 150_000, 600_000), ("large-1", 2_500_000, 10_000_000)];
 const BYTES_A_TOKEN: u64 = 4;
+const CONTEXT: u64 = 128_000;
 const USUAL_BOUND: u64 = 4096;
 const MAX_BOUND: u64 = 1_000_000;
 const MAX_CHOICES: u64 = 128;
@@ -81,6 +82,8 @@ pub fn price_list() -> Map<String, Value> {
         let rates = json!({
             "litellm_provider": "openai",
             "mode": "chat",
+            "max_input_tokens": CONTEXT,
+            "max_output_tokens": USUAL_BOUND,
             "input_cost_per_token": input as f64 / 1e12,
             "output_cost_per_token": output as f64 / 1e12,
         });

@@ -49,7 +49,7 @@ impl Binding {
             _ if state.made > 0 && !state.has_leader() => waiting("no coordinator is running"),
             _ if state.short > 0 && state.open > state.in_flight => Self::Budget,
             _ if state.open > state.in_flight => waiting(
-                "tasks wait for a retry, a batch, a ticket, a twin, an allowance or a resting endpoint",
+                "tasks wait for a retry, a batch, a ticket, a twin, an allowance, a throttled model or a resting endpoint",
             ),
             _ => Self::AllSent,
         }

@@ -141,6 +141,7 @@ impl Arrival {
     pub fn under(mut self, config: &Config) -> Self {
         let Content::Task { task, named, .. } = &self.content else { return self };
         self.clients_hash = config.budget.by_tag.clients_hash(task.tags.as_deref());
+        self.quote.fit_to(config.clients_below(&self.quote, task.tags.as_deref()));
         if let Err(why) = Window::check_all(&config.limits.windows, &self.quote) {
             self.content = Content::Malformed { task: task.clone(), named: *named, why, counts: true };
             self.is_too_large = true;

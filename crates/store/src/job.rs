@@ -95,6 +95,8 @@ record! {
         pub duplicates: u64,
         /// Those of its tasks that are later pages or follow-ups.
         pub made: u64,
+        /// Its successes whose answers ran into the task's own output limit.
+        pub cut_off: u64,
         /// What its admitted tasks were planned to cost.
         pub cost: Credits,
         pub confirmed: Credits,

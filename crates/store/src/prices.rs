@@ -1,6 +1,9 @@
 //! The prices that the fleet has learned from the provider's charges.
 
+use std::collections::HashMap;
+
 use creditfleet_model::Credits;
+use creditfleet_provider::quote::{Quote, model_in};
 
 use crate::wire::{OrFalse, received, requests};
 use crate::{Result, Store};
@@ -25,7 +28,46 @@ pub struct LearnedPrice {
     pub learned: Credits,
 }
 
+impl LearnedPrice {
+    /// The model, if this is what its calls cost for each credit of their bound.
+    pub fn model(&self) -> Option<&str> {
+        model_in(&self.class)
+    }
+}
+
+/// The learned prices: those of classes, and those of an endpoint's models.
+#[derive(Debug, Default)]
+pub struct Learnings {
+    of_classes: HashMap<String, Credits>,
+    of_models: HashMap<(String, String), Credits>,
+}
+
+impl Learnings {
+    /// What is reserved for a task whose price by the catalog is `listed`.
+    pub fn in_force(&self, endpoint: &str, quote: &Quote, listed: Credits) -> Credits {
+        let learned = match model_in(&quote.class) {
+            Some(model) => self.of_models.get(&(endpoint.into(), model.into())).map(|ratio| {
+                let micros = (listed.micros() as f64 * ratio.micros() as f64 / 1e6).ceil();
+                Credits::from_micros(micros as i64).min(Credits::MAX)
+            }),
+            None => self.of_classes.get(&quote.class).copied(),
+        };
+        learned.map_or(listed, |learned| learned.max(listed))
+    }
+}
+
 impl Store {
+    pub async fn learnings(&self) -> Result<Learnings> {
+        let mut all = Learnings::default();
+        for price in self.learned_prices().await? {
+            match price.model().map(String::from) {
+                Some(model) => all.of_models.insert((price.endpoint, model), price.learned),
+                None => all.of_classes.insert(price.class, price.learned),
+            };
+        }
+        Ok(all)
+    }
+
     /// The price that the provider has been seen to charge, where that is above the catalog's.
     pub async fn learned_price(&self, endpoint: &str) -> Result<Option<Credits>> {
         let prices = self.learned(Some(endpoint), false).await?;

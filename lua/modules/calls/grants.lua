@@ -5,6 +5,7 @@ local endpoints = require('pace.endpoints')
 local jobs = require('queue.jobs')
 local keys = require('frame.keys')
 local lanes = require('queue.lanes')
+local models = require('pace.models')
 local parking = require('queue.parking')
 local reservations = require('money.reservations')
 local sending = require('calls.sending')
@@ -38,12 +39,15 @@ local function send_from(tx, grant, lane, most)
   if reservations.affordable(tx, lane.job, lane.need, lanes.price(lane), 1, 0) == 0 then
     return turns.stall(tx, lane)
   end
+  local allowed, before = parking.allowed_by_model(tx, lane, most), #grant.calls
+  if allowed == 0 then return false end
   if endpoint.batch_size == 0 or lane.alone then
-    sending.send_singly(tx, grant, lane, most)
+    sending.send_singly(tx, grant, lane, allowed)
   else
     local till = batches.send(tx, grant, lane)
     if till then return parking.park(tx, lane, till) end
   end
+  models.note_sent(tx, lane.class.model, #grant.calls - before)
   return lanes.length(lane) > 0
 end
 

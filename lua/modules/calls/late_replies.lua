@@ -88,6 +88,7 @@ function late_replies.conclude_forgotten(tx, attempt)
   local origin = ending.origin(false, part.label, lane.endpoint.name, lane.priority)
   local is_in_doubt = part.step and part.step.is_empty and not task.saw_empty
   local verdict = part.ticket ~= '' and TICKET_KEPT or is_in_doubt and SEEN_ONCE or chains.verdict(part.step)
+  verdict = outcomes.if_cut_short(part) or verdict
   ending.finish(tx, origin, task, verdict, attempt)
 end
 

@@ -3,7 +3,7 @@
 -- An attempt is one task's share of one call:
 --   reply   what holds for the whole call: sent_at, batched, whole_batch, http_status, content_type, retry_after, parts
 --   part    what holds for this share of it, the `index`th: label, price, outcome, charge, detail,
---           and what the worker has read in the answer: used, is_flawed, ticket, step
+--           and what the worker has read in the answer: used, is_flawed, ticket, step, mark
 --   lane, task, caller, call, latency, request_id, body, provenance
 --   posted  what `post` has returned, if it was posted with others
 local allowances = require('money.allowances')
@@ -147,6 +147,11 @@ local function look_again(tx, lane, task, attempt)
   go_again(tx, lane, task, backoff(tx, attempt, 1))
 end
 
+-- The verdict on an answer that was cut off at a limit which its task did not set; false for any other.
+function outcomes.if_cut_short(part)
+  return part.mark == 'cut_short' and ending.verdict('failed', 'budget', part.detail)
+end
+
 -- Ends a task with its answer, or has it wait for that if the answer is a ticket.
 function outcomes.succeed(tx, lane, task, attempt)
   local part, step = attempt.part, attempt.part.step
@@ -155,7 +160,8 @@ function outcomes.succeed(tx, lane, task, attempt)
     if not (twins.note_empty_page(task) or task.saw_empty) then return look_again(tx, lane, task, attempt) end
   end
   if step then twins.forget_empty_page(task) end
-  local verdict = chains.follow(tx, lane, task, step)
+  local verdict = outcomes.if_cut_short(part) or chains.follow(tx, lane, task, step)
+  if part.mark == 'cut_off' then lane.job.cut_off = lane.job.cut_off + 1 end
   if verdict ~= ending.SUCCEEDED then twins.note_failed_call(tx, lane, task) end
   ending.finish(tx, ending.origin_of(tx, lane), task, verdict, attempt)
 end
@@ -168,6 +174,13 @@ local function conclude_poll(tx, attempt)
   local is_final, is_answered = FINAL[part.outcome], FINAL[part.outcome] or part.outcome == 'pending'
   if tickets.is_written_off(task, is_final, is_answered) and not ending.if_stopped(lane.job, task) then
     return tickets.drop(tx, lane, task)
+  end
+  local may_submit = task.paid_class ~= '' and task.attempts < fleet.settings(tx).max_attempts
+  if is_final and part.mark == 'void' and may_submit and not ending.if_stopped(lane.job, task) then
+    twins.note_failed_call(tx, lane, task)
+    lane, task.billed = tickets.use_up(tx, lane, task), true
+    reserve_again(tx, lane)
+    return go_again(tx, lane, task, backoff(tx, attempt, task.attempts))
   end
   if is_final then
     return ending.finish(

@@ -18,7 +18,7 @@ local GIVEN_UP = ending.verdict(
 -- `lane` is the one that the submit came from, and `charge` is what that cost, if it is known.
 function tickets.issue(tx, lane, task, ticket, charge)
   task.ticket, task.ticket_until, task.ticket_charge = ticket, tx.now + task.collect.give_up, charge
-  if task.page > 0 then task.paid_class = lane.class.name end
+  task.paid_class = lane.class.name
   task.alone, task.failure, task.refusals, task.strikes, task.suspect = true, '', 0, 0, false
   local polling = lanes.for_again(tx, lanes.for_new(tx, lane.priority, lane.endpoint.name .. '@0', lane.job.name), task)
   local verdict = ending.if_stopped(lane.job, task)
@@ -53,7 +53,7 @@ function tickets.drop(tx, lane, task)
   chains.send_for_pricing(tx, lane, lane.endpoint.name, task)
 end
 
--- For a task whose ticket has been collected, and which is to buy another. Returns a lane of that price.
+-- For a task whose ticket has been collected or has failed, and which is to buy another. Returns a lane of that price.
 function tickets.use_up(tx, lane, task)
   task.ticket, task.ticket_until, task.ticket_charge = '', 0, false
   return lanes.for_new(tx, lane.priority, task.paid_class, lane.job.name)

@@ -8,6 +8,7 @@ local amounts = {}
 function amounts.priced(tx, millionths)
   local text = units.credits(millionths) .. (millionths == units.CREDIT and ' credit' or ' credits')
   local per_credit, currency = fleet.settings(tx).money:match('^(%S+) (.*)$')
+  if tonumber(per_credit or 0) == 1 then return units.credits(millionths) .. ' ' .. currency end
   if not per_credit or millionths <= 0 then return text end
   local amount = millionths / units.CREDIT * per_credit
   local decimals = math.max(2, math.min(10, 1 - math.floor(math.log10(amount))))

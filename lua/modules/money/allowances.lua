@@ -94,6 +94,17 @@ function allowances.hold(tx, job, task, price)
   end
 end
 
+-- The least that the client has not spent of those of its allowances whose whole limit is below `amount`.
+function allowances.unspent_below(tx, client, amount)
+  local written = redis.call('HMGET', keys.allowances, client, client:match('^[^=]*=') .. '*')
+  local daily, monthly = (written[1] or written[2] or ' '):match('^(%d*) (%d*)$')
+  local today, least = calendar.today(tx), math.huge
+  for period, limit in next, { day = tonumber(daily), month = tonumber(monthly) } do
+    if limit < amount then least = math.min(least, limit - figure(spent_key(today[period]), client)) end
+  end
+  return least
+end
+
 local function add_to(tx, key, client, amount, seconds)
   local kept = tx.own[allowances]
   redis.call('HINCRBY', key, client, numeral(amount))

@@ -1,17 +1,28 @@
 -- Prices in force. A task's class is its endpoint, with `@price` added where the price depends on the
--- payload, and then `~usage` where it goes by usage: both are then the most that a call can come to.
--- All tasks of a class cost the same: the catalog's price, or a higher one that has been learned.
+-- payload. All tasks of a class cost the same: the catalog's price, or a higher one that has been learned.
+--
+-- Where the price goes by usage it is the most that a call can cost, and the class goes on:
+--   ~usage   the most that it can use, with `+` if it may use more than that, up to the model's own limits
+--   <least   if its output limit is open, the price that a lower one can bring it down to
+--   &CLIENT  in hexadecimal, for each client whose whole allowance is less than the price
+--   #model   whose price is learned as a ratio: as that of the model's class whose price is one credit
 local alerts = require('frame.alerts')
+local allowances = require('money.allowances')
+local budgets = require('money.budgets')
 local endpoints = require('pace.endpoints')
 local keys = require('frame.keys')
+local models = require('pace.models')
 local records = require('frame.records')
 local units = require('frame.units')
+local windows = require('pace.windows')
 
 local prices = {}
 
 local CHARGES_REMEMBERED, HIGHER_CHARGES_TO_RISE = 5, 3
 local LOWER_CHARGES_TO_LAPSE = 100
 local CHARGES_KEPT = 30 * units.DAY
+-- A ratio is rounded up to a hundredth, since each rise has every reservation counted anew.
+local RATIO_STEPS, HIGHEST_RATIO = 100, 1000
 
 local LEARNING = {
   learned = 0,
@@ -19,26 +30,67 @@ local LEARNING = {
   recent = '', -- the last charges, while any of them is above the price
 }
 
+-- What a call of a class whose usage is a guess counts in a window, if it is sent at that time.
+function prices.usage_at(class, time)
+  return class.known_usage + math.min(class.most_excess, models.guess_at(class.model, time))
+end
+
 function prices.class(tx, name)
   local mine = tx.own[prices]
-  if not mine[name] then
-    local endpoint, price, usage = name:match('^([^@]*)@?(%d*)~?(%d*)$')
-    mine[name] = {
-      name = name,
-      endpoint = endpoints.named(tx, endpoint),
-      by_payload = tonumber(price),
-      usage = tonumber(usage) or 0,
-      learning = records.open(tx, keys.price(name), LEARNING),
-    }
+  if mine[name] then return mine[name] end
+  local endpoint, price, usage, more, least, clients, model =
+    name:match('^([^@]*)@?(%d*)~?(%d*)(%+?)<?(%d*)([&%x]*)#?(.*)$')
+  local class = {
+    name = name,
+    endpoint = endpoints.named(tx, endpoint),
+    by_payload = tonumber(price),
+    least = tonumber(least),
+    clients = clients,
+    usage = tonumber(usage) or 0, -- what a call counts in a window
+    known_usage = more ~= '' and tonumber(usage), -- if `usage` is a guess, the part of it that is not
+    model = model ~= '' and models.named(tx, model),
+  }
+  if class.model and class.usage > 0 then
+    class.ratio = prices.class(tx, endpoint .. '@' .. units.digits(units.CREDIT) .. '~0#' .. model)
   end
-  return mine[name]
+  class.learning = class.ratio and class.ratio.learning or records.open(tx, keys.price(name), LEARNING)
+  if class.known_usage then
+    local _, largest = windows.largest_call(tx)
+    class.most_excess = math.max(0, largest - class.usage)
+    class.usage = prices.usage_at(class, tx.now)
+  end
+  mine[name] = class
+  return class
 end
 
 function prices.listed(class) return class.by_payload or class.endpoint.price end
 
+local function letter(digits) return string.char(tonumber(digits, 16)) end
+
+-- The class as a job has it. Where a budget's whole limit is less than a call whose output limit is open, the price is
+-- what that budget has not spent, and the worker sends the highest limit that this pays for.
+function prices.in_job(tx, class, job)
+  if not class.least then return class end
+  local function fitted()
+    local listed, of_fleet = class.by_payload, budgets.of_fleet(tx)
+    local price = math.min(listed, (windows.largest_call(tx)))
+    local cap = { limited = job.capped, limit = job.max_credits, spent = job.confirmed + job.unknown }
+    for _, budget in ipairs({ of_fleet.day, of_fleet.month, cap }) do
+      if budget.limited and budget.limit < listed then price = math.min(price, budget.limit - budget.spent) end
+    end
+    for client in class.clients:gmatch('%x+') do
+      price = math.min(price, allowances.unspent_below(tx, (client:gsub('..', letter)), listed))
+    end
+    return math.max(class.least, price)
+  end
+  return setmetatable({ fitted = fitted }, { __index = class })
+end
+
 function prices.of(class)
   local listed, learned = class.by_payload or class.endpoint.price, class.learning.learned
-  return learned > listed and learned or listed
+  if not class.ratio then return learned > listed and learned or listed end
+  listed = class.fitted and class.fitted() or listed
+  return learned > 0 and math.ceil(listed * learned / units.CREDIT) or listed
 end
 
 -- The coordinator then brings every reservation up to date, and nothing is admitted until it has.
@@ -59,6 +111,10 @@ function prices.raise(tx, class, price)
   prices.note_change(tx)
   local text = '%s was charged %s credits, above its catalog price of %s. The higher price is in force.'
   text = text:format(class.endpoint.name, units.credits(price), units.credits(prices.listed(class)))
+  if class.model then
+    text = '%s was charged %s times the most that the catalog allows for. That much is now reserved for its calls.'
+    text = text:format(class.model.name, units.credits(price))
+  end
   alerts.raise(tx, 'price ' .. class.name, '', text)
 end
 
@@ -83,6 +139,11 @@ end
 
 -- Takes in what a task was charged. One task's retries cannot raise a price between them.
 function prices.learn(tx, class, task, charge)
+  if class.ratio then
+    local steps = math.ceil(charge * RATIO_STEPS / math.max(1, class.by_payload))
+    local ratio = math.min(steps * units.CREDIT / RATIO_STEPS, HIGHEST_RATIO * units.CREDIT)
+    return prices.learn(tx, class.ratio, task, ratio)
+  end
   local learning, price = class.learning, prices.of(class)
   if charge > price then
     if task.overcharged then return end

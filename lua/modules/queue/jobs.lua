@@ -32,6 +32,7 @@ local JOB = {
 
   total = 0, open = 0, succeeded = 0, failed = 0, skipped = 0, rejected = 0, cancelled = 0, duplicates = 0,
   made = 0, -- those of its tasks that answers have led to
+  cut_off = 0, -- its successes that ran into their own output limit
   unreadable = 0, has_read_a_page = false, -- see chains.lua
   widest = 0, -- the bytes of its largest task
   cost = 0, confirmed = 0, unknown = 0,

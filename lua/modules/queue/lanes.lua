@@ -27,7 +27,8 @@ function lanes.named(tx, name)
   local mine = tx.own[lanes]
   if mine[name] then return mine[name] end
   local priority, kind, attempt, company, class, job = name:match('^(%d) (%a+) (%a+) (%a+) (%S+) (.*)$')
-  class, job = prices.class(tx, class), jobs.named(tx, job)
+  job = jobs.named(tx, job)
+  class = prices.in_job(tx, prices.class(tx, class), job)
   mine[name] = strict.seal({
     name = name,
     key = keys.lane(name),

@@ -1,11 +1,12 @@
 -- Lanes that wait at their endpoint for a time: while a batch fills, or while the endpoint rests.
--- `wakeups` says when each endpoint is next looked at.
+-- Others wait for their model's pace. `wakeups` says when each endpoint or model is next looked at.
 local ending = require('queue.ending')
 local endpoints = require('pace.endpoints')
 local fleet = require('frame.fleet')
 local jobs = require('queue.jobs')
 local keys = require('frame.keys')
 local lanes = require('queue.lanes')
+local models = require('pace.models')
 local patience = require('calls.patience')
 local reservations = require('money.reservations')
 local sending = require('calls.sending')
@@ -18,6 +19,8 @@ local parking = {}
 local LANES_A_CALL, ENDPOINTS_A_CALL, TASKS_A_CALL = 32, 4, 100
 -- Tasks at a resting endpoint are looked at this often in the course of `retry.patience`.
 local LOOKS_A_PATIENCE = 16
+-- More than any place, and small enough for four priorities to stay exact.
+local PLACES = 2 ^ 51
 
 local function next_look(tx, endpoint)
   local gap = math.max(units.SECOND / 4, fleet.settings(tx).patience / LOOKS_A_PATIENCE)
@@ -28,6 +31,31 @@ end
 function parking.park(tx, lane, till)
   turns.park(lane)
   endpoints.wake_at(lane.endpoint, till or next_look(tx, lane.endpoint))
+end
+
+-- How many of `most` calls the lane's model allows. If none, the lane is parked, by its priority and then its age.
+function parking.allowed_by_model(tx, lane, most)
+  local model = lane.class.model
+  if not model then return most end
+  local allowed, till = models.allow(tx, model)
+  if allowed > 0 then return math.min(most, allowed) end
+  local rank = lane.priority * PLACES + lanes.place_of(lanes.peek(lane, 1, 0))
+  turns.park(lane)
+  redis.call('SREM', turns.parked_key(lane.kind == 'new' and 'new' or 'tried', lane.endpoint), lane.name)
+  redis.call('ZADD', keys.parked(models.mark(model.name)), units.digits(rank), lane.name)
+  models.wake_at(model, till)
+  return 0
+end
+
+local function wake_model(tx, model)
+  local parked, allowed, till = keys.parked(models.mark(model.name)), models.allow(tx, model)
+  if allowed == 0 then return models.wake_at(model, till) end
+  models.note_release(tx, model)
+  local woken = redis.call('ZPOPMIN', parked, math.min(allowed, LANES_A_CALL))
+  for i = 1, #woken, 2 do
+    lanes.activate(tx, lanes.named(tx, woken[i]))
+  end
+  if redis.call('EXISTS', parked) == 1 then models.wake_at(model, tx.now) end
 end
 
 -- Ends the tasks whose patience has run out while the endpoint rests. Returns whether there may be more.
@@ -105,9 +133,12 @@ end
 -- Looks at the endpoints whose time has come. Trials are added to the grant.
 function parking.wake_due(tx, grant)
   for _, name in ipairs(waiting.due_in(tx, keys.wakeups, ENDPOINTS_A_CALL)) do
-    local endpoint = endpoints.named(tx, name)
+    local model = name:match('^#(.*)$')
+    local endpoint = not model and endpoints.named(tx, name)
     redis.call('ZREM', keys.wakeups, name)
-    if endpoints.is_resting(endpoint) and redis.call('EXISTS', keys.waking(name)) == 0 then
+    if model then
+      wake_model(tx, models.named(tx, model))
+    elseif endpoints.is_resting(endpoint) and redis.call('EXISTS', keys.waking(name)) == 0 then
       look_at_resting(tx, grant, endpoint)
     else
       wake_lanes(tx, endpoint)

@@ -30,7 +30,7 @@ local TASK = strict.sparse({
   ticket = '',
   ticket_until = 0,
   ticket_charge = false,
-  paid_class = '', -- that of its submit, if it pages and that was in this round
+  paid_class = '', -- that of its submit, if that was in this round
   rechecks = false, -- the ticket is from an earlier round
   ticket_expired = false, -- which gave it up
 

@@ -10,8 +10,10 @@ local idle_workers = require('pace.idle_workers')
 local lanes = require('queue.lanes')
 local late_replies = require('calls.late_replies')
 local limiters = require('pace.limiters')
+local models = require('pace.models')
 local outcomes = require('calls.outcomes')
 local pauses = require('pace.pauses')
+local prices = require('money.prices')
 local signals = require('pace.signals')
 local suspects = require('pace.suspects')
 local tasks = require('queue.tasks')
@@ -30,6 +32,8 @@ local PART = {
   is_flawed = 'boolean', -- no other task is to get its answer
   ticket = 'string', -- in the answer to a submit
   step = chains.STEP,
+  -- `cut_off` at the task's own output limit, `cut_short` at another, or `void` for a ticket that has failed.
+  mark = 'string',
 }
 
 -- What a call got back. Several are plain successes from one claim, which differ only in their numbers, their
@@ -45,6 +49,8 @@ local REPLY = {
   content_type = 'string', -- empty for JSON
   retry_after = 'number',
   parts = wire.list(PART),
+  -- Where the provider's limits are by model: what the headers say of this one's, or 0.
+  model_limit = wire.optional({ announced_rate = 'number', exhausted_for = 'number' }),
 }
 
 local REQUEST = {
@@ -65,9 +71,10 @@ local REQUEST = {
 local FAILED = { transient = true, timeout = true }
 
 -- What holds for all the calls of a reply.
-local function note_reply(tx, worker, reply, endpoint)
-  local outcome = reply.outcome
+local function note_reply(tx, worker, reply, class)
+  local outcome, endpoint = reply.outcome, class.endpoint
   if outcome == 'unsent' then return end
+  if reply.model_limit then models.note_reply(tx, class.model, reply, reply.model_limit) end
   signals.count_calls(tx, outcome, endpoint, #reply.calls)
   pauses.state(tx).unreachable = outcome == 'unreachable'
   if outcome == 'success' then
@@ -79,12 +86,27 @@ local function note_reply(tx, worker, reply, endpoint)
   end
 end
 
+-- What an attempt shows of its model.
+local function note_model(tx, attempt)
+  local part, task, class = attempt.part, attempt.task, attempt.lane.class
+  if part.used and class.known_usage then
+    models.note_excess(tx, class.model, part.used - class.known_usage)
+    -- Windows get back the class's usage less what was used, and the guess may have moved since the call took it.
+    part.used = part.used + class.usage - prices.usage_at(class, attempt.reply.sent_at)
+  end
+  -- Other models' successes do not show that a refusal is the task's own.
+  if attempt.reply.model_limit and part.outcome == 'throttled' and class.model.succeeded_sent_at <= task.struck_at then
+    task.struck_at = tx.now
+  end
+end
+
 -- `standing` is true if the attempt's call was open, and otherwise what `calls.close` has said of it.
 local function conclude(tx, worker, attempt, standing)
   if FAILED[attempt.reply.outcome] and not attempt.task.erred and attempt.task.ticket == '' then
     attempt.task.erred = true
     if attempt.index == 1 then endpoints.note_failure(tx, attempt.lane.endpoint) end
   end
+  if attempt.lane.class.model then note_model(tx, attempt) end
   if standing == true then
     outcomes.conclude(tx, worker, attempt)
   elseif standing then
@@ -104,7 +126,9 @@ local function note_refusals(tx, reply, attempts)
       if part.outcome == 'throttled' then throttled_credits = (throttled_credits or 0) + part.price end
     end
   end
-  if throttled_credits then
+  if throttled_credits and reply.model_limit then
+    models.note_throttle(tx, attempts[1].lane.class.model, reply.sent_at, reply.retry_after, is_credible)
+  elseif throttled_credits then
     signals.note_throttle(tx, reply.sent_at, throttled_credits, reply.retry_after, is_credible)
   end
   if refused_price and outcomes.REFUSED[reply.outcome] then
@@ -115,7 +139,7 @@ end
 -- `before` is the number of parts in the replies before this one. Returns that number for the next.
 local function settle(tx, worker, request, reply, before)
   local standings, parts = calls.close(tx, worker, reply.calls), reply.parts
-  note_reply(tx, worker, reply, lanes.named(tx, parts[1].lane).endpoint)
+  note_reply(tx, worker, reply, lanes.named(tx, parts[1].lane).class)
   -- One table for each part serves all of its attempts.
   local attempts = {}
   for index, part in ipairs(parts) do

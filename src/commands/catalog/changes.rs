@@ -44,8 +44,19 @@ fn of_rates(old: &Usage, new: &Usage) -> Vec<String> {
     };
     let changed = new.rates.iter().filter_map(|(model, rates)| match old.rates.get(model)? {
         before if before != rates => Some(format!("{model}: {} -> {}", listed(before), listed(rates))),
-        _ => (old.tiers.get(model) != new.tiers.get(model))
-            .then(|| format!("{model}: the rates of long calls")),
+        _ => None,
     });
-    only_in(new, old, "added").into_iter().chain(only_in(old, new, "removed")).chain(changed).collect()
+    let is_otherwise = |model: &&String| {
+        new.rates.contains_key(*model)
+            && (old.tiers.get(*model), old.limits.get(*model))
+                != (new.tiers.get(*model), new.limits.get(*model))
+    };
+    let others = old.rates.keys().filter(is_otherwise).count() as u64;
+    let others = (others > 0).then(|| format!("tiers or limits of {}", count(others, "model")));
+    only_in(new, old, "added")
+        .into_iter()
+        .chain(only_in(old, new, "removed"))
+        .chain(changed)
+        .chain(others)
+        .collect()
 }

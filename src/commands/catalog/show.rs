@@ -1,5 +1,7 @@
 //! `catalog show`: the prices in force.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use creditfleet_model::Credits;
 use creditfleet_model::reuse::Reuse;
@@ -8,13 +10,15 @@ use creditfleet_provider::catalog::Endpoint;
 use creditfleet_provider::catalog::collect::Collect;
 use creditfleet_provider::catalog::hits::Hits;
 use creditfleet_provider::catalog::paging::Paging;
-use creditfleet_provider::catalog::usage::{Rates, Usage};
+use creditfleet_provider::catalog::usage::{Rates, Tier, Usage};
 use serde::Serialize;
 
 use crate::context::Context;
 use crate::output::{self, note, say, table};
 
 const NO_RATES: &str = "no rates yet; `creditfleet catalog sync` takes them from a price list";
+const NO_LIMITS: &str =
+    "no model's limits are known; `creditfleet catalog sync` takes them from a price list";
 
 #[derive(Serialize)]
 struct Listing<'a> {
@@ -23,6 +27,8 @@ struct Listing<'a> {
     learned_price: Option<Credits>,
     depends_on_payload: bool,
     learned_by_payload: Vec<ByPayload>,
+    /// What each model's calls have been seen to cost, as a multiple of their bounds.
+    learned_by_model: BTreeMap<String, Credits>,
     batch_items: Option<u32>,
     reuse: Option<Reuse>,
     requires: &'a [String],
@@ -47,7 +53,7 @@ pub async fn run<'a>(context: &'a Context, json: bool) -> Result<()> {
         });
     let list = |(endpoint, entry): (&'a str, &'a Endpoint)| {
         let learned = || learned.iter().filter(move |price| price.endpoint == endpoint);
-        let by_payload = learned().filter(|price| price.class != endpoint);
+        let by_payload = learned().filter(|price| price.class != endpoint && price.model().is_none());
         Listing {
             endpoint,
             price: entry.price,
@@ -55,6 +61,9 @@ pub async fn run<'a>(context: &'a Context, json: bool) -> Result<()> {
             depends_on_payload: !entry.is_flat(),
             learned_by_payload: by_payload
                 .map(|price| ByPayload { price: price.listed, learned_price: price.learned })
+                .collect(),
+            learned_by_model: learned()
+                .filter_map(|price| Some((price.model()?.into(), price.learned)))
                 .collect(),
             batch_items: entry.batch.as_ref().map(|batch| batch.max_items),
             reuse: entry.reuse,
@@ -74,6 +83,10 @@ pub async fn run<'a>(context: &'a Context, json: bool) -> Result<()> {
             listing.learned_price.map(|_| format!("learned; the catalog says {}", listing.price)),
             (listing.depends_on_payload && listing.usage.is_none()).then(|| "depends on the payload".into()),
             listing.usage.filter(|usage| usage.rates.is_empty()).map(|_| NO_RATES.into()),
+            listing
+                .usage
+                .filter(|usage| !usage.rates.is_empty() && usage.limits.is_empty())
+                .map(|_| NO_LIMITS.into()),
             listing.paging.map(|paging| format!("pages by `{}`", paging.field)),
             listing
                 .collect
@@ -84,7 +97,10 @@ pub async fn run<'a>(context: &'a Context, json: bool) -> Result<()> {
         let by_payload = listing.learned_by_payload.iter().map(|ByPayload { price, learned_price }| {
             format!("learned: {learned_price} where the catalog says {price}")
         });
-        let notes: Vec<_> = notes.into_iter().flatten().chain(by_payload).collect();
+        let by_model = listing.learned_by_model.iter();
+        let by_model =
+            by_model.map(|(model, times)| format!("learned: {model} costs {times} times its bounds"));
+        let notes: Vec<_> = notes.into_iter().flatten().chain(by_payload).chain(by_model).collect();
         let price = match (listing.usage, listing.learned_price.unwrap_or(listing.price)) {
             (None, price) => price.to_string(),
             (Some(_), Credits::ZERO) => "by usage".into(),
@@ -92,20 +108,32 @@ pub async fn run<'a>(context: &'a Context, json: bool) -> Result<()> {
         };
         [listing.endpoint.into(), price, notes.join("; ")]
     };
-    say(table(["endpoint", ">credits", "note"], listings.iter().map(row)));
+    let money = context.config.money.as_ref().filter(|money| money.is_the_unit());
+    let unit = money.map_or("credits", |money| &money.currency);
+    say(table(["endpoint", &format!(">{unit}"), "note"], listings.iter().map(row)));
     for (endpoint, usage) in context.config.catalog.usages().filter(|(_, usage)| !usage.rates.is_empty()) {
-        say(format!("\n{endpoint}, in credits for each {}:", usage.per));
+        say(format!("\n{endpoint}, in {unit} for each {}:", usage.per));
         let named = usage.rates.iter().flat_map(|(model, rates)| {
             let tiers = usage.tiers.get(model).into_iter().flatten();
-            let tiers = tiers.map(move |tier| (format!("{model}, input above {}", tier.above), &tier.rates));
-            [(model.clone(), rates)].into_iter().chain(tiers)
+            let limits = usage.limits.get(model).into_iter().flatten();
+            let limits: Vec<_> = limits.map(|(meter, most)| format!("{meter} {most}")).collect();
+            [[model.clone(), listed(rates), limits.join(", ")]]
+                .into_iter()
+                .chain(tiers.map(move |tier| tier_row(model, tier)))
         });
-        say(table(
-            [usage.by.as_deref().unwrap_or("name"), "rates"],
-            named.map(|(name, rates)| [name, listed(rates)]),
-        ));
+        say(table([usage.by.as_deref().unwrap_or("name"), "rates", "limits"], named));
     }
     Ok(())
+}
+
+fn tier_row(model: &str, tier: &Tier) -> [String; 3] {
+    let long = (tier.above > 0).then(|| format!("input above {}", tier.above));
+    let name: Vec<_> = [Some(model.to_owned()), tier.name.clone(), long].into_iter().flatten().collect();
+    [
+        name.join(", "),
+        tier.times.map_or_else(|| listed(&tier.rates), |times| format!("{times} times")),
+        String::new(),
+    ]
 }
 
 pub fn listed(rates: &Rates) -> String {

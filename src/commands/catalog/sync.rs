@@ -1,5 +1,7 @@
 //! `catalog sync`: a new catalog, or new rates for the models in this one.
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::io::Write;
 use std::path::Path;
 
@@ -7,7 +9,7 @@ use anyhow::{Context as _, Result, bail};
 use clap::Args;
 use creditfleet_config::{Config, MAX_PRICE_LIST_BYTES, Source, read_catalog, read_price_list};
 use creditfleet_provider::catalog::Catalog;
-use creditfleet_provider::catalog::price_list::PriceList;
+use creditfleet_provider::catalog::price_list::{Exceptions, PriceList};
 use tempfile::NamedTempFile;
 
 use super::changes;
@@ -17,11 +19,11 @@ use crate::output::{count, note, say, table};
 
 /// The file that is made where the config names none.
 const DEFAULT_FILE: &str = "catalog.yaml";
-const LEFT_OUT_SHOWN: usize = 5;
+const MODELS_SHOWN: usize = 5;
 
 #[derive(Args)]
 pub struct Flags {
-    /// An http(s) URL or a path: a catalog in YAML or JSON, or a price list in LiteLLM's form
+    /// An http(s) URL or a path: a catalog in YAML or JSON, or a price list in LiteLLM's or OpenRouter's form
     source: String,
     /// Take this provider's models from the price list [default: the profile's, or else all]
     #[arg(long, value_name = "NAME")]
@@ -66,7 +68,7 @@ pub async fn run(source: &Source, flags: &Flags) -> Result<()> {
         .is_none()
         .then(|| naming_the_catalog(source, &config, &path, from))
         .transpose()?;
-    replace(&path, &new.to_yaml())?;
+    replace(&path, &(comments_in(&path) + &new.to_yaml()))?;
     say(format!("Wrote {}. A running fleet picks it up by itself.", path.display()));
     if let Some(text) = named {
         replace(source.path(), &text)?;
@@ -82,17 +84,31 @@ fn with_rates(config: &Config, list: &PriceList, provider: Option<&str>) -> Resu
     let old = own.unwrap_or_else(|| profile.catalog.clone());
     let provider = provider.or(Some(profile.name.as_str()).filter(|name| list.providers().contains(name)));
     let mut new = old.clone();
-    let left_out = list.fill(&mut new, provider).map_err(bad_input)?;
-    if !left_out.is_empty() {
-        let some: Vec<_> = left_out.iter().take(LEFT_OUT_SHOWN).map(String::as_str).collect();
+    new.inherit(&profile.catalog);
+    let Exceptions { left_out, kept } = list.fill(&mut new, provider).map_err(bad_input)?;
+    if let Some((models, names)) = some_of(&left_out) {
+        note(format!("Left out {models} with no price, or with a cost that is not by the token: {names}."));
+    }
+    if let Some((models, names)) = some_of(&kept) {
         note(format!(
-            "Left out {} with no price, or with a cost that is not by the token: {}{}.",
-            count(left_out.len() as u64, "model"),
-            some.join(", "),
-            if left_out.len() > some.len() { " and others" } else { "" }
+            "Kept the catalog's own figures for {models}, though the list has others: {names}. To follow the list, \
+             take such a model out of `rates`, `tiers` and `limits`, and sync again."
         ));
     }
     Ok((old, new))
+}
+
+/// How many they are, and the first few.
+fn some_of(models: &BTreeSet<String>) -> Option<(String, String)> {
+    let some: Vec<_> = models.iter().take(MODELS_SHOWN).map(String::as_str).collect();
+    let others = if models.len() > some.len() { " and others" } else { "" };
+    (!some.is_empty()).then(|| (count(models.len() as u64, "model"), some.join(", ") + others))
+}
+
+/// The comments in the file that is replaced. They go to the top, since the entries are written anew.
+fn comments_in(path: &Path) -> String {
+    let text = fs::read_to_string(path).unwrap_or_default();
+    text.lines().map(str::trim).filter(|line| line.starts_with('#')).flat_map(|line| [line, "\n"]).collect()
 }
 
 /// The config's text with `catalog` set to the default file, which must not be somebody else's.

@@ -42,7 +42,7 @@ pub async fn show(context: &Context, host: &Host, sandbox: &Sandbox) -> Result<(
 
     let file = tasks(context)?;
     send::announce(&send::send(store, JOB, &file, &JobOptions::default(), None).await?);
-    let job = follow::follow(store, JOB).await?;
+    let job = follow::follow(store, JOB, None).await?;
     follow::stored(store).await?;
     say(table(["keyword", "client", ">position", ">pages", "stopped"], report(context, host).await?));
 

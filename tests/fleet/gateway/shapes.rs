@@ -92,7 +92,7 @@ fn json_with_the_key_in_a_header() {
 
 #[test]
 fn json_below_the_vendors_own_base_path() {
-    let body = r#"{"url":"https://example.com"}"#;
+    let body = r#"{"url":"https://example.com","parsers":[]}"#;
     let request = ("POST /v2/scrape", "Authorization: Bearer KEY", body);
     passes("firecrawl", request, &["POST /base/scrape ", "Bearer KEY", body]);
 }
@@ -111,7 +111,8 @@ fn a_page_from_the_base_url_itself() {
 
 #[test]
 fn an_array_with_basic_credentials() {
-    let (line, body) = ("POST /v3/serp/google/organic/live/advanced", r#"[{"keyword":"tea"}]"#);
+    let (line, body) =
+        ("POST /v3/serp/google/organic/live/advanced", r#"[{"keyword":"tea","location_code":2840}]"#);
     let expected = ["POST /base/serp/google/organic/live/advanced ", &basic(KEY), body];
     passes("dataforseo", (line, "Authorization: Basic me:KEY", body), &expected);
 }

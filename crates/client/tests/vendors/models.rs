@@ -41,7 +41,10 @@ async fn openai() {
         (429, &error("code", "insufficient_quota", "You exceeded your current quota"), OutOfCredits, FREE),
         (429, &error("code", "rate_limit_exceeded", "Rate limit reached"), Throttled, FREE),
         (429, &error("code", "rate_limit_exceeded", "Request too large for m"), Invalid, FREE),
-        (500, &error("type", "server_error", "The server had an error"), Transient, UNKNOWN),
+        (500, &error("type", "server_error", "The server had an error"), Transient, FREE),
+        (500, r#"{"error":{"message":"Broke off"},"usage":{}}"#, Transient, UNKNOWN),
+        (502, "<html>Bad Gateway</html>", Transient, UNKNOWN),
+        (429, &error("code", "project_spend_limit_exceeded", "Over the limit"), OutOfCredits, FREE),
         (503, &error("type", "server_error", "The engine is overloaded"), Transient, FREE),
     ])
     .await;
@@ -75,6 +78,9 @@ async fn anthropic() {
         (400, &error("type", "invalid_request_error", "Your credit balance is too low"), OutOfCredits, FREE),
         (401, &error("type", "authentication_error", "invalid x-api-key"), BadKey, FREE),
         (429, &error("type", "rate_limit_error", "Rate limit exceeded"), Throttled, FREE),
+        (429, r#"{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}"#, OutOfCredits, FREE),
+        (400, r#"{"error":{"details":{"error_code":"organization_on_hold"}}}"#, BadKey, FREE),
+        (500, &error("type", "api_error", "Internal server error"), Transient, FREE),
         (529, &error("type", "overloaded_error", "Overloaded"), Transient, FREE),
     ])
     .await;

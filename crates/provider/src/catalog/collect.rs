@@ -7,6 +7,7 @@ use creditfleet_model::suggest::excerpt;
 use creditfleet_model::{json, units, yaml};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::when::When;
 use super::{Method, check_path};
 
 /// Stands for the ticket in a path.
@@ -15,7 +16,7 @@ const MAX_TICKET_BYTES: usize = 256;
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 86_400);
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Collect {
     pub ticket: Pointer,
@@ -37,9 +38,18 @@ pub struct Collect {
         serialize_with = "units::exact_duration"
     )]
     pub give_up: Duration,
+    /// The replies to a poll which show that the ticket will never have an answer, though a new one may.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) failed: Vec<When>,
 }
 
 impl Collect {
+    /// Whether this reply to a poll calls for a new submit.
+    pub fn has_failed(&self, body: &str) -> bool {
+        let holds = |reply: serde_json::Value| self.failed.iter().any(|when| when.holds(&reply));
+        !self.failed.is_empty() && serde_json::from_str(body).is_ok_and(holds)
+    }
+
     /// The ticket in the reply to a submit. The error says why there is none.
     pub fn ticket_in(&self, body: &str) -> Result<String, String> {
         let found = self.ticket.find(body).filter(|found| !found.starts_with(['{', '[']));

@@ -46,6 +46,8 @@ struct Details<B> {
     reuse: Option<Reuse>,
     #[serde(default, deserialize_with = "yaml::one_or_many", skip_serializing_if = "Vec::is_empty")]
     requires: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    sends: BTreeMap<String, serde_json::Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     paging: Option<Paging>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,6 +60,7 @@ struct Details<B> {
 
 impl<B> Details<B> {
     fn check(&self) -> Result<(), String> {
+        self.cases.iter().chain(&self.extras).try_for_each(Case::check)?;
         match &self.usage {
             None if self.price.is_none() => Err("the key `price` is missing".into()),
             None => Ok(()),
@@ -145,6 +148,7 @@ impl Entry {
                     batch,
                     reuse,
                     requires,
+                    sends,
                     paging,
                     hits,
                     collect,
@@ -161,6 +165,7 @@ impl Entry {
                     fields,
                     reuse,
                     requires,
+                    sends,
                     paging,
                     hits,
                     collect,
@@ -180,6 +185,7 @@ fn flat(name: &str, price: Credits) -> Endpoint {
         fields: BTreeMap::new(),
         reuse: None,
         requires: Vec::new(),
+        sends: BTreeMap::new(),
         paging: None,
         hits: None,
         collect: None,
@@ -254,6 +260,7 @@ impl Serialize for Catalog {
                 fields,
                 reuse,
                 requires,
+                sends,
                 paging,
                 hits,
                 collect,
@@ -271,6 +278,7 @@ impl Serialize for Catalog {
                 batch,
                 reuse,
                 requires,
+                sends,
                 paging,
                 hits,
                 collect,

@@ -1,14 +1,16 @@
 //! Prices that depend on the payload.
 
+use std::num::NonZeroU16;
+
 use creditfleet_model::Credits;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::per::Multiplier;
-use super::when::When;
+use super::when::{When, amount, field};
 
 /// The first case that holds replaces the price, every extra that holds adds to it,
-/// and `per` multiplies the sum.
+/// and `per` and the `times` of those that hold multiply the sum.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Pricing {
     pub cases: Vec<Case>,
@@ -20,7 +22,30 @@ pub(super) struct Pricing {
 #[serde(deny_unknown_fields)]
 pub(super) struct Case {
     when: When,
-    price: Credits,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    price: Option<Credits>,
+    /// A field of the payload, for each of whose units the price is paid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    each: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    times: Option<NonZeroU16>,
+    /// Why such a payload has no bound, in words for its sender.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refuse: Option<String>,
+}
+
+impl Case {
+    pub fn check(&self) -> Result<(), String> {
+        match self.price.is_some() || self.times.is_some() || self.refuse.is_some() {
+            true => Ok(()),
+            false => Err("the key `price` is missing from a case or an extra".into()),
+        }
+    }
+
+    fn price_for(&self, payload: &Value) -> Option<Credits> {
+        let units = self.each.as_ref().and_then(|name| amount(field(payload, name)?)).unwrap_or(1.0);
+        Some((self.price? * (units.ceil() as u64).max(1)).min(Credits::MAX))
+    }
 }
 
 impl Pricing {
@@ -28,12 +53,29 @@ impl Pricing {
         self.cases.is_empty() && self.extras.is_empty() && self.per.is_empty()
     }
 
+    /// The case and the extras that hold.
+    fn holding(&self, payload: &Value) -> (Option<&Case>, Vec<&Case>) {
+        let holds = |case: &&Case| case.when.holds(payload);
+        (self.cases.iter().find(holds), self.extras.iter().filter(holds).collect())
+    }
+
+    /// Refuses a payload that has no bound.
+    pub fn check(&self, payload: &Value) -> Result<(), String> {
+        let (case, extras) = self.holding(payload);
+        case.into_iter().chain(extras).find_map(|case| case.refuse.clone()).map_or(Ok(()), Err)
+    }
+
     pub fn apply(&self, base: Credits, payload: &str) -> Credits {
         let payload: Value = serde_json::from_str(payload).unwrap_or_default();
-        let holds = |case: &&Case| case.when.holds(&payload);
-        let price = self.cases.iter().find(holds).map_or(base, |case| case.price);
-        let extras: Credits = self.extras.iter().filter(holds).map(|extra| extra.price).sum();
-        ((price + extras) * self.per.of(&payload)).min(Credits::MAX)
+        let (case, extras) = self.holding(&payload);
+        self.sum(base, case, &extras, &payload)
+    }
+
+    fn sum(&self, base: Credits, case: Option<&Case>, extras: &[&Case], payload: &Value) -> Credits {
+        let price = case.and_then(|case| case.price_for(payload)).unwrap_or(base);
+        let added: Credits = extras.iter().filter_map(|extra| extra.price_for(payload)).sum();
+        let factors = case.iter().chain(extras).filter_map(|case| case.times).map(|times| times.get().into());
+        ((price + added) * factors.fold(self.per.of(payload), u64::saturating_mul)).min(Credits::MAX)
     }
 
     /// The most that a payload can cost whose fields may become anything where `is_open` says so of their JSON.
@@ -45,12 +87,11 @@ impl Pricing {
             payload.get(top).is_some_and(|value| is_open(&value.to_string()))
         };
         let all = || self.cases.iter().chain(&self.extras);
-        if self.per.fields().any(is_open) {
+        if self.per.fields().chain(all().filter_map(|case| case.each.as_ref())).any(is_open) {
             None
-        } else if all().any(|case| case.when.fields().any(is_open)) {
-            let price = self.cases.iter().map(|case| case.price).fold(base, Credits::max);
-            let extras: Credits = self.extras.iter().map(|extra| extra.price).sum();
-            Some(((price + extras) * self.per.of(&payload)).min(Credits::MAX))
+        } else if all().any(|case| case.refuse.is_none() && case.when.fields().any(is_open)) {
+            let (cases, extras) = (self.cases.iter().map(Some).chain([None]), Vec::from_iter(&self.extras));
+            cases.map(|case| self.sum(base, case, &extras, &payload)).max()
         } else {
             Some(self.apply(base, template))
         }

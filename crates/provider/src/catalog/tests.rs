@@ -132,3 +132,50 @@ fn a_price_per_a_text_counts_its_length() {
     }
     assert_eq!(Catalog::parse(&catalog.to_yaml()).unwrap(), catalog);
 }
+
+#[test]
+fn what_a_search_vendor_charges_more_for_is_priced_bounded_or_refused() {
+    let quote = |profile: &str, endpoint: &str, payload: &str| {
+        crate::quote::Quote::of(
+            &crate::profile::Profile::builtin(profile).unwrap().catalog,
+            endpoint,
+            payload,
+            None,
+        )
+    };
+    let live = "serp/google/organic/live/advanced";
+    for (profile, endpoint, payload, price) in [
+        (
+            "dataforseo",
+            live,
+            r#"{"keyword":"tea Site:a.com inurl:b","location_name":"Peru","depth":20}"#,
+            "0.02",
+        ),
+        ("dataforseo", live, r#"{"keyword":"website: tea","location_code":1}"#, "0.002"),
+        ("dataforseo", "serp/google/organic/task_post", r#"{"keyword":"site:a","location_code":1}"#, "0.003"),
+        ("firecrawl", "scrape", r#"{"url":"a.pdf","parsers":[{"type":"pdf","maxPages":20}]}"#, "20"),
+        (
+            "firecrawl",
+            "scrape",
+            r#"{"url":"a","redactPII":{"mode":"fast"},"checkPromptInjection":true}"#,
+            "9",
+        ),
+        ("firecrawl", "scrape", r#"{"url":"www.pdfs.example","redactPII":false,"threatProtection":{}}"#, "3"),
+    ] {
+        assert_eq!(quote(profile, endpoint, payload).unwrap().price.to_string(), price, "{payload}");
+    }
+    for (profile, endpoint, payload, named) in [
+        ("dataforseo", live, r#"{"keyword":"tea"}"#, "`location_code` or `location_name`"),
+        ("firecrawl", "scrape", r#"{"url":"https://a.example/b.PDF?c"}"#, "maxPages"),
+        ("firecrawl", "scrape", r#"{"url":"a","parsers":["pdf"]}"#, "maxPages"),
+        ("serpapi", "search", r#"{"q":"a","output":"html"}"#, "leave `output` out"),
+    ] {
+        assert!(quote(profile, endpoint, payload).unwrap_err().contains(named), "{payload}");
+    }
+    let sent = |endpoint, payload| {
+        quote("firecrawl", endpoint, payload).unwrap().guide?.payload(payload, Credits::MAX)
+    };
+    assert_eq!(sent("scrape", r#"{"url":"a"}"#).unwrap(), r#"{"url":"a","parsers":[]}"#);
+    assert_eq!(sent("search", r#"{"query":"a"}"#), None);
+    assert!(sent("search", r#"{"query":"a","scrapeOptions":{}}"#).unwrap().contains(r#"{"parsers":[]}"#));
+}

@@ -27,6 +27,10 @@ enum Test {
     Present,
     /// `> 10`
     Over(f64),
+    /// `! false`
+    Not(String),
+    /// `~ site: inurl:`
+    Has(Vec<String>),
     Is(String),
 }
 
@@ -51,6 +55,10 @@ impl Test {
         match (self, value) {
             (Self::Present, _) => true,
             (Self::Over(bound), _) => amount(value).is_some_and(|amount| amount > *bound),
+            (Self::Not(word), _) => value.is_object() || !Self::Is(word.clone()).holds(value),
+            (Self::Has(words), _) => {
+                value.as_str().is_some_and(|text| words.iter().any(|word| has(text, word)))
+            }
             (Self::Is(_), Value::Array(items)) => items.iter().any(|item| self.holds(item)),
             (Self::Is(_), Value::Object(members)) => members.values().any(|member| self.holds(member)),
             (Self::Is(word), Value::String(text)) => word.eq_ignore_ascii_case(text),
@@ -60,6 +68,15 @@ impl Test {
     }
 }
 
+/// Whether the text has the word, other than as a part of a longer one.
+fn has(text: &str, word: &str) -> bool {
+    let (text, word, letter) = (text.to_lowercase(), word.to_lowercase(), char::is_alphanumeric);
+    text.match_indices(&word).any(|(start, _)| {
+        let goes_on = word.ends_with(letter) && text[start + word.len()..].starts_with(letter);
+        !(goes_on || word.starts_with(letter) && text[..start].ends_with(letter))
+    })
+}
+
 impl<'de> Deserialize<'de> for Test {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         yaml::from_text(deserializer, |text| match text.strip_prefix('>') {
@@ -67,7 +84,11 @@ impl<'de> Deserialize<'de> for Test {
                 .map(Self::Over)
                 .ok_or_else(|| format!("`{}` is not a comparison such as \"> 10\"", excerpt(text))),
             None if text == "*" => Ok(Self::Present),
-            None => Ok(Self::Is(text.into())),
+            None => Ok(match text.split_once(' ') {
+                Some(("!", word)) => Self::Not(word.into()),
+                Some(("~", words)) => Self::Has(words.split_whitespace().map(String::from).collect()),
+                _ => Self::Is(text.into()),
+            }),
         })
     }
 }
@@ -77,6 +98,8 @@ impl Serialize for Test {
         match self {
             Self::Present => serializer.serialize_str("*"),
             Self::Over(bound) => serializer.collect_str(&format_args!("> {bound}")),
+            Self::Not(word) => serializer.collect_str(&format_args!("! {word}")),
+            Self::Has(words) => serializer.collect_str(&format_args!("~ {}", words.join(" "))),
             Self::Is(word) => serializer.serialize_str(word),
         }
     }

@@ -116,6 +116,8 @@ pub(super) struct LimitHeaders {
     pub remaining: HeaderName,
     pub reset: HeaderName,
     pub reset_format: ResetFormat,
+    /// Each model has limits of its own.
+    pub by_model: bool,
 }
 
 impl Default for LimitHeaders {
@@ -126,6 +128,7 @@ impl Default for LimitHeaders {
             remaining: HeaderName("x-ratelimit-remaining".into()),
             reset: HeaderName("x-ratelimit-reset".into()),
             reset_format: ResetFormat::Auto,
+            by_model: false,
         }
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn announced_limit(names: &LimitHeaders, response: &Response<'_>) -> 
         .filter(|&remaining| remaining == 0.0)
         .and_then(|_| seconds_to_reset(names.reset_format, response.header(&names.reset.0)?, response))
         .map(capped);
-    AnnouncedLimit { requests_per_second, exhausted_for }
+    AnnouncedLimit { requests_per_second, exhausted_for, is_by_model: names.by_model }
 }
 
 fn seconds_to_reset(format: ResetFormat, text: &str, response: &Response<'_>) -> Option<f64> {

@@ -79,8 +79,9 @@ impl Call {
         for (index, (packed, header)) in tasks.iter().zip(&headers.tasks).enumerate() {
             let task = PackedTask::read(packed)?;
             let its_own = task.guided(&header.lane)?;
-            let bounded =
-                its_own.as_ref().and_then(|guided| guided.guide.metering.as_ref()?.bounded(task.payload));
+            let bounded = its_own
+                .as_ref()
+                .and_then(|guided| guided.guide.payload(task.payload, Credits::from_micros(header.price)));
             payloads.push(bounded.map_or_else(|| packed.slice_ref(task.payload.as_bytes()), Bytes::from));
             guided.extend(its_own.map(|guided| (index, guided)));
             is_of_a_suspect |= task.suspect;

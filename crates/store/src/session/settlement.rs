@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use creditfleet_model::reply::{Answer, Item, Outcome};
+use creditfleet_model::reply::{AnnouncedLimit, Answer, Item, Outcome};
 use creditfleet_model::{Credits, json};
+use creditfleet_provider::catalog::usage::Cut;
+use creditfleet_provider::quote::model_in;
 
 use super::call::{Headers, Label};
 use super::{Claim, Finished, Granted};
@@ -12,6 +14,8 @@ use crate::packed_task::{Guided, SentStep};
 use crate::wire::{Attachments, OrFalse, Range, credits_or_false, micros, requests, sent};
 
 const LONGEST_REQUEST_ID: usize = 256;
+/// Which word of a lane's name it is.
+const CLASS_IN_A_LANE: usize = 4;
 const UNSENT: &str = "unsent";
 const PENDING: &str = "pending";
 
@@ -36,10 +40,12 @@ sent! {
     Alike<'a> {
         calls: Vec<String>, latencies: Vec<u64>, sent_at: u64, batched: bool, outcome: &'static str,
         whole_batch: bool, http_status: OrFalse<u16>, content_type: &'a str, retry_after: u64, parts: Vec<Part<'a>>,
+        model_limit: OrFalse<ModelLimit>,
     }
+    ModelLimit { announced_rate: f64, exhausted_for: u64 }
     Part<'a> {
         lane: &'a str, price: i64, label: &'a Label, outcome: &'static str, charge: OrFalse<i64>, detail: Cow<'a, str>,
-        used: OrFalse<u64>, is_flawed: bool, ticket: String, step: OrFalse<SentStep>,
+        used: OrFalse<u64>, is_flawed: bool, ticket: String, step: OrFalse<SentStep>, mark: &'static str,
     }
 }
 
@@ -68,7 +74,7 @@ pub(super) fn request<'a>(
         .iter()
         .flat_map(|(_, finished)| (0..finished.call.tasks.len()).map(|index| finished.body(index)));
     let tasks = ordered.iter().flat_map(|(_, finished)| finished.call.tasks.iter().map(|task| &task[..]));
-    let limits = || finished.iter().filter_map(|finished| Some(finished.reply.as_ref()?.limit));
+    let limits = || finished.iter().filter_map(Finished::limit).filter(|limit| !limit.is_by_model);
     let latencies = || {
         finished.iter().filter(|finished| finished.reply.is_some()).map(|finished| micros(finished.latency))
     };
@@ -116,6 +122,10 @@ fn alike<'a>(calls: &[(Option<Likeness<'_>>, &'a Finished)]) -> Alike<'a> {
         retry_after: micros(reply.and_then(|reply| reply.retry_after).unwrap_or_default()),
         content_type: reply.and_then(|reply| reply.content_type.as_deref()).unwrap_or_default(),
         parts,
+        model_limit: OrFalse(first.limit().filter(|limit| limit.is_by_model).map(|limit| ModelLimit {
+            announced_rate: limit.requests_per_second.unwrap_or_default(),
+            exhausted_for: micros(limit.exhausted_for.unwrap_or_default()),
+        })),
     }
 }
 
@@ -123,10 +133,18 @@ impl Part<'_> {
     /// Adds what the task's guide finds in its answer.
     fn read(&mut self, guided: &Guided, item: &Item) {
         let (guide, is_poll) = (&guided.guide, guided.ticket.is_some());
+        let body = json::readable(&item.body);
+        // A failure is billed too if it comes with usage.
+        if let Some(metered) = guide.metering.as_ref().and_then(|metering| metering.read(&body)) {
+            self.charge.0.get_or_insert(metered.credits.micros());
+            self.used.0 = Some(metered.units);
+        }
         if item.outcome != Outcome::Success && !item.is_pending() {
+            if is_poll && guide.collect.as_ref().is_some_and(|collect| collect.has_failed(&body)) {
+                (self.outcome, self.mark) = (Outcome::Invalid.as_str(), "void");
+            }
             return;
         }
-        let body = json::readable(&item.body);
         match guide.collect.as_ref().filter(|_| !is_poll).map(|collect| collect.ticket_in(&body)) {
             Some(Ok(ticket)) => (self.outcome, self.ticket) = (Outcome::Success.as_str(), ticket),
             // Another submit would be paid for, and its reply would lack the ticket too.
@@ -134,9 +152,16 @@ impl Part<'_> {
             None if item.is_pending() && is_poll => self.outcome = PENDING,
             None if item.is_pending() => {}
             None => {
-                if let Some(metered) = guide.metering.as_ref().and_then(|metering| metering.read(&body)) {
-                    self.charge.0.get_or_insert(metered.credits.micros());
-                    self.used.0 = Some(metered.units);
+                let reserved = Credits::from_micros(self.price);
+                let cut = guide.metering.as_ref().and_then(|metering| metering.cut(&body, reserved));
+                self.is_flawed |= cut.is_some();
+                match cut {
+                    Some(Cut::Short(why)) => {
+                        (self.mark, self.detail) = ("cut_short", why.into());
+                        return;
+                    }
+                    Some(Cut::AsAsked) => self.mark = "cut_off",
+                    None => {}
                 }
                 self.step.0 = guided.step(&body, !item.is_flawed());
             }
@@ -158,11 +183,19 @@ impl Finished {
             is_flawed: item.is_some_and(|item| item.is_flawed()),
             ticket: String::new(),
             step: OrFalse(None),
+            mark: "",
         };
         if let Some((guided, item)) = self.call.guided(index).zip(item).filter(|_| !self.is_a_whole_batch()) {
             part.read(guided, item);
         }
         part
+    }
+
+    /// It is of a model only if the call's class names one.
+    fn limit(&self) -> Option<AnnouncedLimit> {
+        let (limit, lane) = (self.reply.as_ref()?.limit, &self.call.headers.tasks.first()?.lane);
+        let has_a_model = || lane.split(' ').nth(CLASS_IN_A_LANE).and_then(model_in).is_some();
+        Some(AnnouncedLimit { is_by_model: limit.is_by_model && has_a_model(), ..limit })
     }
 
     fn likeness(&self) -> Option<Likeness<'_>> {

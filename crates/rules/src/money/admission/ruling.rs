@@ -137,7 +137,10 @@ impl Application<'_> {
             };
             decided(Verdict::Admitted, wanted, format!("{tasks}, {reserved} reserved. {rest}."))
         } else if is_strict {
-            let capped = if outlook.is_bounded {
+            let capped = if outlook.is_bounded && !outlook.is_boundless && outlook.later == Credits::ZERO {
+                "Give its calls a lower output limit, such as `max_tokens`, or give it a max_credits (the flag \
+                 --max-credits) that fits, or use"
+            } else if outlook.is_bounded {
                 "Give it a max_credits (the flag --max-credits) that fits, or use"
             } else {
                 "Use"
