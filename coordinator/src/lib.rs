@@ -16,7 +16,7 @@
 pub mod lead;
 pub mod ledger;
 pub mod money;
-mod rate;
+pub mod rate;
 mod schedules;
 pub mod tasks;
 pub mod term;

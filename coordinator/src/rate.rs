@@ -1,18 +1,29 @@
 //! Running the rate controller on each tick.
 
 use creditfleet_rules::pace::aimd::Forgiving;
+use creditfleet_store::leader::Leader;
+use creditfleet_store::state::State;
 
+use crate::Error;
 use crate::term::{Duty, Term};
 
 /// A smaller change is not worth a script.
 const LEAST_CHANGE: f64 = 0.0005;
 
-pub async fn run(term: &Term) -> Duty {
-    let mut state = term.state();
-    let (mut controller, mut answered) = (Forgiving::new(state.rate), state.throttled_sent_at);
-    loop {
-        let rates = controller.observe(state.sample(), state.excused_calls, state.ceiling);
-        let cut = std::mem::replace(&mut answered, state.throttled_sent_at) < answered;
+pub struct Pacing {
+    controller: Forgiving,
+    /// When the latest throttled call that has had its cut was sent.
+    answered: u64,
+}
+
+impl Pacing {
+    pub fn new(state: &State) -> Self {
+        Self { controller: Forgiving::new(state.rate), answered: state.throttled_sent_at }
+    }
+
+    pub async fn round(&mut self, leader: &Leader, state: &State) -> Result<(), Error> {
+        let rates = self.controller.observe(state.sample(), state.excused_calls, state.ceiling);
+        let cut = std::mem::replace(&mut self.answered, state.throttled_sent_at) < self.answered;
         let moved = |new: f64, old: f64, most: f64| {
             new != old && (new == most || (new - old).abs() > old * LEAST_CHANGE)
         };
@@ -20,11 +31,20 @@ pub async fn run(term: &Term) -> Duty {
             || moved(rates.credits_per_second, state.rate, state.ceiling)
             || moved(rates.request_share, state.request_share, 1.0)
         {
-            term.leader.pace(rates, cut).await?;
+            leader.pace(rates, cut).await?;
         }
         if cut {
             tracing::info!("throttled: the rate is now {:.2} credits a second", rates.credits_per_second);
         }
+        Ok(())
+    }
+}
+
+pub async fn run(term: &Term) -> Duty {
+    let mut state = term.state();
+    let mut pacing = Pacing::new(&state);
+    loop {
+        pacing.round(&term.leader, &state).await?;
         state = term.next_tick().await;
     }
 }

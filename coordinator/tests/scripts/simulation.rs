@@ -3,10 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
+use creditfleet_coordinator::rate::Pacing;
 use creditfleet_model::Credits;
 use creditfleet_model::reply::{Answer, Outcome};
 use creditfleet_model::task::Task;
-use creditfleet_rules::pace::aimd::Forgiving;
 use creditfleet_store::session::{Call, Finished, Presence, Session, Settled};
 
 use crate::rig::{Rig, SECOND, answer, ids_of, item};
@@ -23,8 +23,7 @@ pub struct Simulation {
     pub failure_charge: Option<Credits>,
     began: u64,
     worker: Session,
-    controller: Forgiving,
-    answered: u64,
+    pacing: Pacing,
     open: VecDeque<Finished>,
 }
 
@@ -37,8 +36,7 @@ impl Simulation {
             failure_charge: Some(Credits::ZERO),
             began: rig.now,
             worker: rig.worker(),
-            controller: Forgiving::new(rig.state().await.rate),
-            answered: 0,
+            pacing: Pacing::new(&rig.state().await),
             open: VecDeque::new(),
             rig,
         }
@@ -83,11 +81,7 @@ impl Simulation {
     /// Does what a coordinator does on a tick. Returns whether any task is open.
     async fn lead(&mut self) -> bool {
         let state = self.rig.leader.tick().await.unwrap();
-        let rates = self.controller.observe(state.sample(), state.excused_calls, state.ceiling);
-        let cut = std::mem::replace(&mut self.answered, state.throttled_sent_at) < self.answered;
-        if cut || rates.credits_per_second != state.rate {
-            self.rig.leader.pace(rates, cut).await.unwrap();
-        }
+        self.pacing.round(&self.rig.leader, &state).await.unwrap();
         state.open > 0
     }
 
