@@ -45,6 +45,10 @@ impl Connection {
         self.private.is_some()
     }
 
+    pub fn private(&self) -> Option<&PrivateRedis> {
+        self.private.as_ref()
+    }
+
     pub async fn close(self) {
         drop(self.served);
         if let Some(server) = self.private {

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use creditfleet_client::Client;
 use creditfleet_config::Watched;
 use creditfleet_coordinator::{Coordinator, Options};
@@ -11,6 +11,7 @@ use creditfleet_dashboard as dashboard;
 use creditfleet_dashboard::{Door, Site};
 use creditfleet_ledger::Ledger;
 use creditfleet_store::Store;
+use creditfleet_store::private::PrivateRedis;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -93,10 +94,20 @@ impl Host {
         host.stop().await.and(done)
     }
 
-    /// With no part running yet.
+    /// With no part running yet, but the one that keeps a private Redis up.
     pub fn new(context: &Context, connection: Connection, ledger: Ledger) -> Self {
         let (working, ended) = Default::default();
-        Self { ledger, config: context.watch(), connection, working, ended, parts: Vec::new() }
+        let keeping_up = connection.private().map(PrivateRedis::keep_up);
+        let mut host =
+            Self { ledger, config: context.watch(), connection, working, ended, parts: Vec::new() };
+        if let Some(keeping_up) = keeping_up {
+            let log = context.data.join("redis.log");
+            host.spawn(async move |stop| match stop.run_until_cancelled(keeping_up).await {
+                Some(()) => bail!("the private Redis keeps dying. {} may say why", log.display()),
+                None => Ok(()),
+            });
+        }
+        host
     }
 
     /// Lets the parts run until `shutdown` is cancelled or one of them fails, and then stops them.

@@ -10,7 +10,7 @@ use creditfleet_store::upstream::Upstream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::ledger::retention;
+use crate::ledger::{losses, retention};
 use crate::money::{balance, clients, cover};
 use crate::tasks::{admission, intake, recovery, reuse, sequels};
 use crate::term::Term;
@@ -84,7 +84,8 @@ async fn open(coordinator: &Coordinator, leader: Leader, sole: bool) -> Result<T
     let (config, ledger, state) = (coordinator.config.current(), &coordinator.ledger, leader.tick().await?);
     settings::publish(&leader, &config, state.time(), config.results.keep).await?;
     clients::count_at_first(&coordinator.store, &leader, ledger, &config).await?;
-    if !state.restored {
+    let was_restored = state.restored;
+    if !was_restored {
         let month = config.budget.timezone.to_datetime(state.time()).date().first_of_month();
         let (figures, saved, dead) =
             (ledger.figures().await?, ledger.saved().await?, ledger.dead_count().await?);
@@ -95,7 +96,12 @@ async fn open(coordinator: &Coordinator, leader: Leader, sole: bool) -> Result<T
     }
     ownership::sort_jobs(coordinator, &leader).await?;
     let state = leader.tick().await?;
-    Ok(Term::new(coordinator, leader, config, state))
+    let term = Term::new(coordinator, leader, config, state);
+    match losses::find_lost_jobs(&term).await {
+        // A fleet that is at work goes on while its database is down.
+        Err(Error::Ledger(error)) if was_restored && !error.is_fatal() => Ok(term),
+        found => found.map(|()| term),
+    }
 }
 
 async fn serve(coordinator: &Coordinator, term: &Term, shutdown: &CancellationToken) -> Result<(), Error> {

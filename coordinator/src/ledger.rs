@@ -3,6 +3,7 @@
 //! SQL stores its cursor in the same transaction as the rows, and only then is Redis told. A
 //! coordinator that dies between the two leaves entries that the next one knows to pass over.
 
+pub mod losses;
 pub mod retention;
 
 use std::collections::VecDeque;
@@ -42,8 +43,8 @@ pub async fn run(term: &Term) -> Duty {
     }
 }
 
-/// Returns once the journal is stored up to an entry that `is_enough`, or if the cursor in SQL turns out not to be the
-/// one in hand.
+/// Returns once the journal is stored up to an entry that `is_enough`, or if SQL or Redis turns out not to stand where
+/// it did.
 pub async fn copy(term: &Term, is_enough: impl Fn(&str) -> bool) -> Result<(), Error> {
     let (state, mut journal) = (term.store.state().await?, term.store.tail(term.store.keys().journal()));
     let results = term.store.apart();
@@ -51,11 +52,21 @@ pub async fn copy(term: &Term, is_enough: impl Fn(&str) -> bool) -> Result<(), E
     // A ledger that has replaced another starts where that one stopped.
     let adopted = position(&state.results_stored) > position(&cursor.results);
     let mut results_at = if adopted { state.results_stored.clone() } else { cursor.results.clone() };
+    if !adopted {
+        losses::repair_lost_writes(term, &state, &cursor).await?;
+    }
+    losses::find_lost_jobs(term).await?;
     // The last leader may have stored answers and died before it told their twins.
     if state.has_twins && !adopted {
         let stored = Some(&state.results_stored[..]).filter(|id| !id.is_empty()).unwrap_or(START);
         reuse::tell(term, &reuse::answered_by(&results.results(stored, &results_at).await?)).await?;
     }
+    let last_seq = async |cursor: &Cursor| {
+        Ok::<_, Error>(
+            term.ledger.seqs_of(&state.epoch, &cursor.journal).await?.map_or(0, |seqs| *seqs.end()),
+        )
+    };
+    let (mut seq, mut told_seq) = (last_seq(&cursor).await?, term.leader.stored_seq().await?);
     let (mut read_to, mut steps) = (START.to_owned(), VecDeque::new());
     let (mut written_bytes, mut dead, mut has_written) = (state.stored_bytes, None, false);
     loop {
@@ -94,9 +105,10 @@ pub async fn copy(term: &Term, is_enough: impl Fn(&str) -> bool) -> Result<(), E
             batch.is_indexed = term.answers.take_demand();
             let answered = term.answers.are_in_use().then(|| reuse::answered_by(&batch.results));
             let copying = term.copying.lock().await;
-            if !term.ledger.append(batch).await? {
+            if term.leader.stored_seq().await? != told_seq || !term.ledger.append(batch).await? {
                 return Ok(());
             }
+            seq = last_seq(&cursor).await?;
             drop(copying);
             reuse::tell(term, &answered.unwrap_or_default()).await?;
             if !std::mem::replace(&mut has_written, true) {
@@ -107,10 +119,9 @@ pub async fn copy(term: &Term, is_enough: impl Fn(&str) -> bool) -> Result<(), E
             Some(count) => count,
             None => *dead.insert(term.ledger.dead_count().await?),
         };
-        term.leader
-            .stored(Stored { journal: &journal_to, results: &results_at, written_bytes, failed, dead })
-            .await?;
-        if is_enough(&journal_to) {
+        let stored = Stored { journal: &journal_to, results: &results_at, written_bytes, failed, dead, seq };
+        told_seq = seq;
+        if !term.leader.stored(stored).await? || is_enough(&journal_to) {
             return Ok(());
         } else if !backlog && steps.is_empty() {
             sleep(GATHER).await;

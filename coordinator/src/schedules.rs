@@ -137,6 +137,7 @@ impl Run<'_> {
         file.notes().iter().for_each(|note| tracing::info!("Schedule {}: {note}", self.name));
         let Schedule { policy, max_credits, reuse, .. } = *self.schedule;
         let options = JobOptions {
+            max_follow_ups: None,
             policy,
             series: Some(self.schedule.series.clone()),
             deadline: self.deadline(at),

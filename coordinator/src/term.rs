@@ -16,6 +16,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::tasks::resent::LostJobs;
 use crate::tasks::reuse::Answers;
 use crate::{Coordinator, Error};
 
@@ -37,6 +38,7 @@ pub struct Term {
     /// Cancelled once the balance is recent, or has at least been asked for in this term.
     pub balance_tried: CancellationToken,
     pub answers: Answers,
+    pub lost_jobs: LostJobs,
     /// Held while a batch is copied into the ledger.
     pub copying: Mutex<()>,
     state: watch::Sender<Arc<State>>,
@@ -56,6 +58,7 @@ impl Term {
             balance_wanted: AtomicBool::new(false),
             balance_tried: CancellationToken::new(),
             answers: Answers::new(state.has_twins),
+            lost_jobs: LostJobs::default(),
             copying: Mutex::new(()),
             ticked: watch::Sender::new((state.time(), Instant::now())),
             state: watch::Sender::new(Arc::new(state)),

@@ -28,7 +28,7 @@ type Name = Result<Path<String>, PathRejection>;
 #[derive(Serialize, ToSchema)]
 pub struct JobStatus {
     job: String,
-    /// Such as `running`, `finished` or `cancelled`.
+    /// Such as `running`, `finished`, `cancelled` or `lost`.
     state: String,
     /// True once every result can be fetched.
     finished: bool,
@@ -83,7 +83,11 @@ async fn find(shared: &Shared, caller: &Caller, name: Name) -> Result<Found, Ref
             names::note_owner(shared, &caller.key, &JobKey { name: name.clone(), id: job.id }).await;
             job.id
         }
-        None if caller.key.terms.is_admin && !ledger.summary(&name).await?.is_empty() => latest.id,
+        None if caller.key.terms.is_admin
+            && (ledger.is_unfinished(&latest).await? || !ledger.summary(&name).await?.is_empty()) =>
+        {
+            latest.id
+        }
         _ => ledger.owned_job(&name, &caller.key).await?.ok_or_else(missing)?,
     };
     // By its id, so that it is never taken for another job of that name.
@@ -106,6 +110,10 @@ fn verdict_for(caller: &Caller, job: Job, name: &str) -> String {
 
 async fn status_of(shared: &Shared, caller: &Caller, found: Found) -> Result<Json<JobStatus>, Refusal> {
     let Found { key, asked, label, live } = found;
+    let live = match live {
+        None => creditfleet_jobs::lost_job(&shared.ledger, &label).await?,
+        live => live,
+    };
     let summary = shared.ledger.summary(&label).await?;
     let sum = |of: fn(&EndpointSummary) -> u64| summary.iter().map(of).sum::<u64>();
     let stored = sum(|row| row.succeeded + row.failed + row.skipped + row.rejected + row.cancelled);

@@ -23,7 +23,7 @@ macro_rules! embed {
 const SCRIPTS: &[File] = embed!("scripts":
     worker [claim renew settle]
     leader [admit alert allot allowances answered balance bookmark catalog configure count_clients cover
-        days drop_stored end_repricing intake lead missed_run pace place_made plan reconcile recover resign
+        days drop_stored end_repricing intake lead missed_run note_lost pace place_made plan rebook reconcile recover resign
         restore serve_answers shed sort_twins sweep tick transfer trim unallot]
     commands [amend ask_balance cancel find_ticket hold inspect learned_prices migrate pause probe read
         recall snapshot supersede]

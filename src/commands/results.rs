@@ -100,6 +100,11 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
         note("No result matches.");
     }
     publish(finished)?;
+    for job in jobs.iter().flatten().filter(|job| !job.name.is_empty()) {
+        if ledger.is_lost(job).await? {
+            note(format!("Warning: job {} is lost, so some of its tasks have no result.", job.name));
+        }
+    }
     Ok(Exit::Done)
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use clap::Args;
 use creditfleet_config::Config;
+use creditfleet_jobs::lost_job;
 use creditfleet_ledger::Ledger;
 use creditfleet_model::allowance::{Client, Standing};
 use creditfleet_model::record::Figures;
@@ -85,6 +86,17 @@ async fn read(context: &Context, store: &Store, flags: &Flags) -> Result<Status>
     let Some(label) = flags.job.as_deref() else { return Ok(Status { fleet, job: None, clients, spenders }) };
     let mut job = Some(NamedJob { name: label.into(), job: store.job(label).await? });
     if job.take_if(|named| named.job.state == Stage::Unknown).is_some() {
+        if let Ok(ledger) = context.ledger().await
+            && let Some(lost) = lost_job(&ledger, label).await?
+            && store.job(&ledger.find_job(label).await?.name).await?.id != lost.id
+        {
+            return Ok(Status {
+                fleet,
+                job: Some(NamedJob { name: label.into(), job: lost }),
+                clients,
+                spenders,
+            });
+        }
         let Some((name, Ok(id))) = label.rsplit_once('#').map(|(name, id)| (name, id.parse::<u64>())) else {
             return Err(unknown_job(store, label).await);
         };

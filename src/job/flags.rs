@@ -38,6 +38,7 @@ impl Terms {
     pub fn options(&self, series: Option<&str>, now: Timestamp) -> Result<JobOptions> {
         let deadline = self.deadline.as_deref().map(|text| parse_deadline(text, now));
         Ok(JobOptions {
+            max_follow_ups: None,
             policy: self.policy.unwrap_or_default(),
             series: series.map(String::from),
             deadline: deadline.transpose().map_err(bad_input)?,

@@ -31,7 +31,10 @@ pub async fn follow(store: &Store, name: &str, money: Option<&Money>) -> Result<
         match job.state {
             Stage::Finished => return Ok(Some(job)),
             Stage::Unknown => {
-                bail!("Redis has lost job {name}. `creditfleet results {name}` has what was stored")
+                bail!(
+                    "Redis has lost job {name}. Send it again with `--job {name}`, and what it has had answered is not \
+                     bought again"
+                )
             }
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use creditfleet_sandbox::Options;
 use creditfleet_testkit::{Postgres, Redis, wait_for};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::support::{Fleet, slow};
@@ -104,6 +104,43 @@ fn a_wiped_redis_does_not_refill_the_caps() {
     redis.ask::<()>("FLUSHALL");
     fleet.cli("submit ranks.jsonl --job again --wait", 3).says("20 are available");
     assert_eq!(fleet.status()["ledger"]["confirmed"], 30);
+}
+
+#[test]
+fn a_lost_job_says_so_and_buys_only_the_rest_when_it_is_sent_again() {
+    let (fleet, redis) = Fleet::shared(slow());
+    fleet.tasks("ranks", 60);
+    let _processes = fleet.start(1);
+    fleet.cli("submit ranks.jsonl --job ranks", 0);
+    fleet.until_served(10);
+    fleet.cli("pause", 0);
+    fleet.until("the open calls", |status| status["queue"]["in_flight"] == 0);
+    let served = fleet.sandbox.books().served as usize;
+    wait_for("their results", || fleet.results("").len() == served);
+    redis.ask::<()>("FLUSHALL");
+
+    fleet.until("the alert", |status| status["alerts"].to_string().contains("lost job ranks"));
+    fleet.cli("status ranks", 0).says("Job ranks is lost");
+    fleet.cli("status ranks --json", 0).says("\"lost\"");
+    fleet.cli("results ranks", 0).says("job ranks is lost");
+    fleet.cli("submit ranks.jsonl --job ranks --wait", 0).says("60 of 60 tasks succeeded");
+    let books = fleet.sandbox.books();
+    assert!(served < 60 && (books.served, books.repeats) == (60, 0), "{served} {books:?}");
+    assert!(!fleet.status()["alerts"].to_string().contains("lost job"));
+}
+
+#[test]
+fn a_private_redis_that_dies_is_started_again() {
+    let fleet = Fleet::new(slow());
+    fleet.tasks("ranks", 60);
+    let run = fleet.spawn("run ranks.jsonl -o out.jsonl");
+    fleet.until_served(10);
+    let mut server = redis::Client::open(fleet.read(".creditfleet/redis.lock")).unwrap();
+    let info: redis::InfoDict = redis::cmd("INFO").query(&mut server).unwrap();
+    kill_process(Pid::from_raw(info.get("process_id").unwrap()).unwrap(), Signal::KILL).unwrap();
+    run.exits(0).says("started again");
+    assert_eq!((fleet.read("out.jsonl").lines().count(), fleet.billed()), (60, 60.0));
+    fleet.cli("run ranks.jsonl", 0);
 }
 
 #[test]

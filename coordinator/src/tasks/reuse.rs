@@ -16,6 +16,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
 use crate::Error;
+use crate::tasks::resent;
 use crate::term::{Duty, Term};
 
 const BODY_BYTES_A_CALL: u64 = 2 << 20;
@@ -92,6 +93,8 @@ pub struct Prospects {
     wishes: Vec<Wish>,
     answerings: Vec<Answering>,
     times_told: u64,
+    /// The places of the tasks that a lost job has an answer for, and their requests.
+    resent: Vec<(usize, Fingerprint)>,
 }
 
 impl Prospects {
@@ -106,7 +109,12 @@ impl Prospects {
         };
         let wishes: Vec<_> = arrivals.iter().map(wish).collect();
         let times_told = term.answers.times_told.load(Ordering::SeqCst);
-        Ok(Self { answerings: decide(term, &wishes).await?, wishes, times_told })
+        Ok(Self {
+            answerings: decide(term, &wishes).await?,
+            wishes,
+            times_told,
+            resent: resent_among(term, arrivals).await?,
+        })
     }
 
     /// Gives each arrival its `answering`. That holds for as long as the caller keeps what this returns.
@@ -115,7 +123,7 @@ impl Prospects {
         term: &'a Term,
         arrivals: &mut [Arrival],
     ) -> Result<Option<MutexGuard<'a, ()>>, Error> {
-        if self.wishes.iter().all(Option::is_none) {
+        if self.wishes.iter().all(Option::is_none) && self.resent.is_empty() {
             return Ok(None);
         }
         let lock = term.answers.lock.lock().await;
@@ -125,8 +133,25 @@ impl Prospects {
         for (arrival, answering) in arrivals.iter_mut().zip(self.answerings) {
             arrival.answering = answering;
         }
+        for (place, request) in self.resent {
+            arrivals[place].answering = Answering::Stored(request);
+        }
         Ok(Some(lock))
     }
+}
+
+async fn resent_among(term: &Term, arrivals: &[Arrival]) -> Result<Vec<(usize, Fingerprint)>, Error> {
+    let tasks = arrivals.iter().enumerate().filter_map(|(place, arrival)| match &arrival.content {
+        Content::Task { task, .. } if !arrival.job.is_empty() => Some((place, &arrival.job, task)),
+        _ => None,
+    });
+    let (tasks, mut answered) = (tasks.collect::<Vec<_>>(), Vec::new());
+    for run in tasks.chunk_by(|a, b| a.1 == b.1) {
+        let request = |index: usize| Fingerprint::of(&run[index].2.endpoint, &run[index].2.payload);
+        let answers = resent::answers(term, run[0].1, run.len(), request).await?;
+        answered.extend(run.iter().zip(answers).filter_map(|(task, answer)| Some((task.0, answer?.0))));
+    }
+    Ok(answered)
 }
 
 /// Sorts a starting job's tasks anew, if they were taken in on other terms than it now has.
@@ -142,7 +167,11 @@ pub async fn sort(term: &Term, name: &str, job: &Job) -> Result<(), Error> {
     for page in term.leader.pages(name, job).await? {
         let tasks = term.leader.read_page(&page).await?;
         let _lock = term.answers.lock.lock().await;
-        let answerings = decide(term, &wishes_of(&config, job, &tasks)).await?;
+        let mut answerings = decide(term, &wishes_of(&config, job, &tasks)).await?;
+        let resent = resent::answers(term, name, tasks.len(), |index| tasks[index].request).await?;
+        for (answering, answer) in answerings.iter_mut().zip(resent) {
+            *answering = answer.map_or(*answering, |(request, _)| Answering::Stored(request));
+        }
         term.leader.sort(name, generation, &tasks, &answerings).await?;
     }
     Ok(())
@@ -221,6 +250,11 @@ impl Group {
     async fn read(term: &Term, answered: Answered) -> Result<Self, Error> {
         let wishes = wishes_of(&term.config(), &answered.job, &answered.tasks);
         let (mut found, mut bytes) = (look_up(term, &wishes).await?, 0);
+        let Answered { job_name, tasks, .. } = &answered;
+        let resent = resent::answers(term, job_name, tasks.len(), |index| tasks[index].request).await?;
+        for (found, answer) in found.iter_mut().zip(resent) {
+            *found = found.or(answer.map(|(_, found)| found));
+        }
         let fitting = found.iter().take_while(|found| {
             let before = bytes;
             bytes += found.map_or(0, |found| found.bytes);

@@ -50,6 +50,22 @@ async fn tasks_that_are_always_refused_fail_alone_while_the_others_keep_their_pa
 }
 
 #[tokio::test]
+async fn a_task_that_is_refused_again_waits_alone() {
+    let redis = Redis::start();
+    let job = [tasks("early", 20, "a"), tasks("bad", 3, "a"), tasks("good", 780, "a")];
+    let mut fleet = simulation(&redis, "max_attempts: 3", &job).await;
+    fleet.retry_after = Some(Duration::from_secs(2));
+    fleet.run(60, bad_ones_get(Outcome::Throttled)).await;
+    let times: Vec<_> = fleet.calls.iter().map(|call| call.0).collect();
+    let last_success = (fleet.seconds_to_the_last_success() * SECOND as f64) as u64;
+    let holds = times.windows(2).filter(|pair| pair[1] <= last_success && pair[1] - pair[0] > SECOND).count();
+    assert!((1..=3).contains(&holds), "{holds} holds");
+    let own: Vec<_> = fleet.calls.iter().filter(|call| call.1 == ["bad0"]).map(|call| call.0).collect();
+    assert!(own.len() > 3 && own.windows(2).all(|pair| pair[1] - pair[0] >= 2 * SECOND), "{own:?}");
+    assert_eq!(fleet.failures().await.len(), 3);
+}
+
+#[tokio::test]
 async fn a_real_limit_makes_no_task_suspect() {
     let redis = Redis::start();
     for (limit, retry_after, count) in [(10, None, 120), (1, Some(1), 12), (3, Some(1), 40), (2, None, 24)] {

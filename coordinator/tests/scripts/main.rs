@@ -5,6 +5,7 @@ mod bucket;
 mod commands;
 mod containment;
 mod interleavings;
+mod losses;
 mod model;
 mod money;
 mod names;

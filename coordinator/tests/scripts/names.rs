@@ -121,3 +121,26 @@ async fn a_misspelt_or_missing_name_is_an_error_and_changes_nothing() {
     }
     assert_eq!(rig.state().await.pause(), None);
 }
+
+#[tokio::test]
+async fn the_remains_of_a_half_sent_job_are_gone_within_ten_minutes() {
+    let redis = Redis::start();
+    let mut rig = Rig::new(&redis, CONFIG, "{a: 1}").await;
+    for job in ["dead", "slow"] {
+        assert_eq!(rig.store.claim_job(job, "digest").await.unwrap(), None);
+    }
+    for job in ["dead", "anothers"] {
+        enqueue(&mut rig, &["job", job, "id", "t", "endpoint", "a", "payload", "{}"]);
+    }
+    for _ in 0..10 {
+        enqueue(&mut rig, &["job", "slow", "endpoint", "a", "payload", "{}"]);
+        rig.take_in().await;
+        rig.advance(60 * SECOND);
+        rig.sweep().await;
+    }
+    assert_eq!(redis.ask::<Vec<String>>("KEYS *dead*"), [""; 0]);
+    let mut open = rig.store.open_jobs().await.unwrap();
+    open.sort();
+    assert_eq!(open, ["anothers", "slow"]);
+    assert_eq!(rig.results()[0]["reason"], "expired");
+}

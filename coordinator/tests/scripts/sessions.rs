@@ -121,7 +121,7 @@ async fn nothing_is_claimed_while_results_that_wait_for_sql_fill_their_room() {
     let (keys, store) = (rig.store.keys(), &rig.store);
     let (journal, results) =
         (&store.last_id(&keys.journal()).await.unwrap(), &store.last_id(&keys.results()).await.unwrap());
-    let stored = Stored { journal, results, written_bytes: state.written_bytes, failed: 0, dead: 0 };
+    let stored = Stored { journal, results, written_bytes: state.written_bytes, failed: 0, dead: 0, seq: 1 };
     rig.leader.stored(stored).await.unwrap();
     assert!(worker.wake_calls().listen().await.unwrap());
     assert_eq!(worker.claim(8).await.unwrap().0.len(), 8);

@@ -49,7 +49,7 @@ pub async fn page(
     Extension(trusted): Extension<Trusted>,
 ) -> Response {
     let live = patiently(site.store.job(&asked.name)).await.ok();
-    let found = patiently(read(&site, trusted, asked, live.filter(|job| job.state != Stage::Unknown))).await;
+    let found = patiently(read(&site, trusted, asked, live)).await;
     render_found(&site, found, "No job has this name.")
 }
 
@@ -57,10 +57,16 @@ async fn read(
     site: &Served,
     trusted: Trusted,
     asked: Asked,
-    live: Option<Job>,
+    found: Option<Job>,
 ) -> Result<Option<Page>, creditfleet_ledger::Error> {
+    let is_redis_up = found.is_some();
+    let live = found.filter(|job| job.state != Stage::Unknown);
     let (ledger, name, status) = (&site.ledger, asked.name, asked.status.parse::<Status>().ok());
     let (job, endpoints) = (ledger.find_job(&name).await?, ledger.summary(&name).await?);
+    let live = match live {
+        None if is_redis_up => creditfleet_jobs::lost_job(ledger, &name).await?,
+        live => live,
+    };
     if live.is_none() && endpoints.is_empty() && !name.is_empty() {
         return Ok(None);
     }
@@ -91,7 +97,9 @@ impl Page {
     }
 
     fn may_be_cancelled(&self) -> bool {
-        self.live.as_ref().is_some_and(|job| job.finished_at.is_none() && job.ending.is_empty())
+        self.live
+            .as_ref()
+            .is_some_and(|job| job.state != Stage::Lost && job.finished_at.is_none() && job.ending.is_empty())
     }
 
     fn counts(&self) -> Vec<(&'static str, u64)> {

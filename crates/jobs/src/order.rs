@@ -107,6 +107,13 @@ impl Order {
             return Err(format!("the deadline {passed:.0} has already passed"));
         }
         let (policy, series) = (self.policy.unwrap_or_default(), self.series.clone());
-        Ok(JobOptions { policy, series, deadline, max_credits: self.max_credits, reuse: self.reuse })
+        Ok(JobOptions {
+            policy,
+            series,
+            deadline,
+            max_credits: self.max_credits,
+            reuse: self.reuse,
+            max_follow_ups: None,
+        })
     }
 }

@@ -19,3 +19,17 @@ CREATE TABLE kept_cells (
 ALTER TABLE ledger ADD COLUMN fleet {text};
 ALTER TABLE ledger ADD COLUMN epoch {text};
 ALTER TABLE ledger ADD COLUMN home {text};
+
+-- `open`, `finished` or `lost`. It is NULL for a job that ended under an earlier format.
+ALTER TABLE jobs ADD COLUMN state {text};
+CREATE INDEX jobs_unfinished ON jobs (state) WHERE state <> 'finished';
+
+-- The numbers of the first and the last row that came from this life of the Redis data under this format.
+ALTER TABLE cursors ADD COLUMN first_seq BIGINT;
+ALTER TABLE cursors ADD COLUMN last_seq BIGINT;
+
+-- Results of tasks with no job that Redis has lost since they were stored. A new result of that id supersedes one.
+CREATE TABLE undone_results (
+    seq {seq} PRIMARY KEY,
+    id {text} NOT NULL
+);

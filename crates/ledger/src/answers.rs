@@ -14,10 +14,12 @@ use creditfleet_model::reuse::{Fingerprint, Freshness, Reuse, is_young};
 use jiff::Timestamp;
 
 use crate::sql::{Row, Session, Table, Value, fitting, values};
-use crate::{Error, Ledger};
+use crate::{Error, JobKey, Ledger};
 
 /// Appends wait for a write, so one takes only this many rows.
 const ROWS_A_WRITE: u64 = 5000;
+/// Payloads of the largest size would fill memory in more.
+const ROWS_APART: i64 = 250;
 const BYTES_A_READ: u64 = 4 << 20;
 
 const ANSWERS: Table = Table {
@@ -167,6 +169,48 @@ impl Ledger {
         let reached = "SELECT 1 FROM ledger WHERE indexed_seq >= $1";
         while !self.index_some().await? && self.pool.read(reached, values![last], Ok).await?.is_empty() {}
         Ok(())
+    }
+
+    /// Indexes a job's own answers from `source` as if they came from `scope`, so that no later answer replaces them.
+    /// It goes on after the result whose number is `after`, and returns how far it has come.
+    pub async fn index_apart(
+        &self,
+        job: &JobKey,
+        source: Source,
+        scope: Source,
+        after: i64,
+    ) -> Result<i64, Error> {
+        let first = "SELECT MIN(seq) - 1 FROM results WHERE job = $1 AND job_id = $2 AND job <> ''";
+        let last = self.pool.read("SELECT last_seq FROM ledger", [], Row::only).await?.pop().unwrap_or(0);
+        let mut after = match after {
+            0 => self
+                .pool
+                .read(first, job.cells(), Row::only::<Option<i64>>)
+                .await?
+                .pop()
+                .flatten()
+                .unwrap_or(last),
+            after => after,
+        };
+        let sql = "SELECT endpoint, payload, seq, finished_at_ms FROM results
+            WHERE seq > $1 AND seq <= $2 AND job || '' = $3 AND job_id = $4 AND source = $5 ORDER BY seq";
+        while after < last {
+            let (to, mut rows) = (last.min(after + ROWS_APART), Rows::default());
+            let add = |mut row: Row| {
+                let request =
+                    Fingerprint::of(&row.get::<String>("endpoint")?, &row.get::<String>("payload")?);
+                rows.add(request, scope, row.get("seq")?, row.get("finished_at_ms")?);
+                Ok(())
+            };
+            self.pool.read(sql, values![after, to, job.name.clone(), job.id, source.0], add).await?;
+            if !rows.0.is_empty() {
+                let transaction = self.pool.begin().await?;
+                transaction.session.insert(&ANSWERS, rows.0.into_values().flatten().collect()).await?;
+                transaction.commit().await?;
+            }
+            after = to;
+        }
+        Ok(after)
     }
 
     /// For each request, the latest answer in the index that came from `source` and still has its body.

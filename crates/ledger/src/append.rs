@@ -11,8 +11,9 @@ const READ_CURSOR: &str = "SELECT journal, results FROM cursors WHERE epoch = $1
 
 const CURSORS: Table = Table {
     name: "cursors",
-    columns: "epoch, journal, results",
-    on_conflict: "ON CONFLICT (epoch) DO UPDATE SET journal = excluded.journal, results = excluded.results",
+    columns: "epoch, journal, results, first_seq, last_seq",
+    on_conflict: "ON CONFLICT (epoch) DO UPDATE SET journal = excluded.journal, results = excluded.results,
+        first_seq = COALESCE(cursors.first_seq, excluded.first_seq), last_seq = excluded.last_seq",
 };
 
 /// The last stored entries of the two Redis streams.
@@ -78,7 +79,12 @@ impl Ledger {
         }
         results::store(session, first_seq, results).await?;
         history::store(session, first_seq, reconciliations, events).await?;
-        session.insert(&CURSORS, values![key(epoch), to.journal, to.results].into()).await?;
+        session
+            .insert(
+                &CURSORS,
+                values![key(epoch), to.journal, to.results, first_seq, first_seq + rows as i64 - 1].into(),
+            )
+            .await?;
         transaction.commit().await?;
         Ok(true)
     }

@@ -9,10 +9,10 @@ use crate::{Error, Ledger};
 
 const JOBS: Table = Table {
     name: "jobs",
-    columns: "name, id, policy, series, max_credits_micros, reuse",
+    columns: "name, id, policy, series, max_credits_micros, reuse, state",
     on_conflict: "ON CONFLICT (name, id) DO UPDATE SET
         policy = excluded.policy, series = excluded.series, max_credits_micros = excluded.max_credits_micros,
-        reuse = excluded.reuse",
+        reuse = excluded.reuse, state = excluded.state",
 };
 
 /// What a row with the columns `job` and `job_id` calls its job.
@@ -41,7 +41,16 @@ pub async fn store(session: &Session, jobs: Vec<JobRecord>) -> Result<(), Error>
     let latest: std::collections::BTreeMap<_, _> =
         jobs.into_iter().map(|job| (JobKey::new(&job.name, job.id), job)).collect();
     let rows = latest.into_iter().flat_map(|(JobKey { name, id }, job)| {
-        values![name, id, job.policy.as_str().to_owned(), job.series, job.max_credits, job.reuse]
+        let state = if job.is_unfinished { "open" } else { "finished" };
+        values![
+            name,
+            id,
+            job.policy.as_str().to_owned(),
+            job.series,
+            job.max_credits,
+            job.reuse,
+            state.to_owned()
+        ]
     });
     session.insert(&JOBS, rows.collect()).await
 }
@@ -70,7 +79,8 @@ impl Ledger {
 
     /// `None` for a job that finished under format 1.
     pub async fn job_record(&self, job: &JobKey) -> Result<Option<JobRecord>, Error> {
-        let sql = "SELECT policy, series, max_credits_micros, reuse FROM jobs WHERE name = $1 AND id = $2";
+        let sql =
+            "SELECT policy, series, max_credits_micros, reuse, state FROM jobs WHERE name = $1 AND id = $2";
         let read = |mut row: Row| {
             let policy = row.get::<String>("policy")?.parse().unwrap_or_default();
             Ok(JobRecord {
@@ -80,6 +90,7 @@ impl Ledger {
                 series: row.get("series")?,
                 max_credits: row.get("max_credits_micros")?,
                 reuse: row.get("reuse")?,
+                is_unfinished: row.get::<Option<String>>("state")?.is_some_and(|state| state != "finished"),
             })
         };
         Ok(self.pool.read(sql, job.cells(), read).await?.pop())

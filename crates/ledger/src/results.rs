@@ -1,11 +1,12 @@
 //! Writing results, their bodies and their counts.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use creditfleet_model::result::{Lineage, Status, TaskResult};
 
 use crate::jobs::JobKey;
-use crate::sql::{Session, Table, Value, key, values};
+use crate::sql::{Row, Session, Table, Value, key, values};
 use crate::{Error, kept, tags};
 
 const RESULTS: Table = Table {
@@ -41,8 +42,11 @@ const SUPERSEDE: &str = "UPDATE results SET superseded = 1 WHERE seq IN (
         WHERE again.seq >= $1 AND again.replay IS NOT NULL
             AND earlier.status <> 'succeeded' AND earlier.superseded = 0
             AND earlier.job = again.job AND substr(earlier.id, 1, 256) = substr(again.id, 1, 256)
-            AND earlier.job_id = again.job_id AND earlier.id = again.id AND +earlier.seq < again.seq)
-    RETURNING job, job_id, endpoint, status, reason";
+            AND earlier.job_id = again.job_id AND earlier.id = again.id AND +earlier.seq < again.seq)";
+const REDONE: &str = "DELETE FROM undone_results WHERE id IN (SELECT id FROM results WHERE seq >= $1 AND job = '') RETURNING seq";
+const COUNTED_BY: &str = "RETURNING job, job_id, endpoint, status, reason";
+
+type Counts = BTreeMap<(JobKey, String, Status, String), Count>;
 
 /// What some results add to a row of `result_counts`.
 #[derive(Default)]
@@ -54,7 +58,7 @@ struct Count {
 
 pub async fn store(session: &Session, first_seq: i64, mut results: Vec<TaskResult>) -> Result<(), Error> {
     kept::store(session, &mut results).await?;
-    let mut counts: BTreeMap<_, Count> = BTreeMap::new();
+    let mut counts = Counts::new();
     for run in results.chunk_by(|a, b| group(a) == group(b)) {
         let count = counts.entry(stored(group(&run[0]))).or_default();
         count.tasks += run.len() as i64;
@@ -62,6 +66,7 @@ pub async fn store(session: &Session, first_seq: i64, mut results: Vec<TaskResul
         count.detail = count.detail.take().or_else(|| run.iter().find_map(|result| result.detail.clone()));
     }
     let any_replayed = results.iter().any(|result| result.replay.is_some());
+    let any_without_job = results.iter().any(|result| result.job.is_empty());
 
     let (mut rows, mut bodies, mut details) =
         (Vec::with_capacity(results.len() * WIDTH), Vec::new(), Vec::new());
@@ -94,18 +99,46 @@ pub async fn store(session: &Session, first_seq: i64, mut results: Vec<TaskResul
     session.insert(&DETAILS, details).await?;
 
     if any_replayed {
-        for mut row in session.query(SUPERSEDE, values![first_seq]).await? {
-            let (job, job_id, endpoint, status, reason): (String, _, String, _, Option<String>) = (
-                row.get("job")?,
-                row.get("job_id")?,
-                row.get("endpoint")?,
-                row.get("status")?,
-                row.get("reason")?,
-            );
-            counts.entry(stored((&job, job_id, &endpoint, status, reason.as_deref()))).or_default().tasks -=
-                1;
+        count_out(
+            &mut counts,
+            session.query(&format!("{SUPERSEDE} {COUNTED_BY}"), values![first_seq]).await?,
+        )?;
+    }
+    if any_without_job {
+        for mut undone in session.query(REDONE, values![first_seq]).await? {
+            let sql =
+                format!("UPDATE results SET superseded = 1 WHERE seq = $1 AND superseded = 0 {COUNTED_BY}");
+            count_out(&mut counts, session.query(&sql, values![undone.get::<i64>("seq")?]).await?)?;
         }
     }
+    store_counts(session, counts).await
+}
+
+/// Has the job's results with these numbers no longer count.
+pub async fn supersede(session: &Session, job: &JobKey, seqs: &RangeInclusive<i64>) -> Result<(), Error> {
+    let sql = format!(
+        "UPDATE results SET superseded = 1
+        WHERE seq BETWEEN $1 AND $2 AND job = $3 AND job_id = $4 AND superseded = 0 {COUNTED_BY}"
+    );
+    let mut counts = Counts::new();
+    count_out(
+        &mut counts,
+        session.query(&sql, values![*seqs.start(), *seqs.end(), job.name.clone(), job.id]).await?,
+    )?;
+    store_counts(session, counts).await
+}
+
+fn count_out(counts: &mut Counts, superseded: Vec<Row>) -> Result<(), Error> {
+    for mut row in superseded {
+        let (job, endpoint, reason): (String, String, Option<String>) =
+            (row.get("job")?, row.get("endpoint")?, row.get("reason")?);
+        let group = stored((&job, row.get("job_id")?, &endpoint, row.get("status")?, reason.as_deref()));
+        counts.entry(group).or_default().tasks -= 1;
+    }
+    Ok(())
+}
+
+async fn store_counts(session: &Session, counts: Counts) -> Result<(), Error> {
     let rows = counts.into_iter().flat_map(|((job, endpoint, status, reason), count)| {
         values![job.name, job.id, endpoint, status, reason, count.tasks, count.last_replay, count.detail]
     });

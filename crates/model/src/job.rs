@@ -17,6 +17,8 @@ pub struct JobOptions {
     pub deadline: Option<Timestamp>,
     pub max_credits: Option<Credits>,
     pub reuse: Option<Reuse>,
+    /// Those that are reused cost nothing, so no cap bounds them.
+    pub max_follow_ups: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

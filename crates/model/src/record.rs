@@ -45,6 +45,8 @@ pub struct JobRecord {
     pub series: Option<String>,
     pub max_credits: Option<Credits>,
     pub reuse: Option<Reuse>,
+    /// Its end has not been seen. If Redis does not have it, it is lost.
+    pub is_unfinished: bool,
 }
 
 /// The five figures of the books.

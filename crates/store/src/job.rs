@@ -21,6 +21,8 @@ pub enum Stage {
     Refused,
     Running,
     Finished,
+    /// Redis never says so. The ledger has seen the job begin and not end, and Redis does not have it.
+    Lost,
 }
 
 impl Stage {
@@ -32,6 +34,7 @@ impl Stage {
             Self::Refused => "refused",
             Self::Running => "running",
             Self::Finished => "finished",
+            Self::Lost => "lost",
         }
     }
 }
@@ -145,6 +148,7 @@ impl Job {
             deadline: self.deadline,
             max_credits: self.capped.then_some(self.max_credits),
             reuse: self.reuse(),
+            ..JobOptions::default()
         }
     }
 

@@ -8,13 +8,15 @@
 //! | `admission` | verdicts |
 //! | `cover` | keeping reservations up to date |
 //! | `reuse` | twins and stored answers |
-//! | `books` | the balance, windows, and what SQL has stored |
+//! | `books` | the balance, reconciliation, and what SQL has stored |
+//! | `losses` | what Redis has lost |
 
 mod admission;
 mod books;
 mod clients;
 mod cover;
 mod intake;
+mod losses;
 mod reuse;
 mod sequels;
 mod settings;
@@ -29,6 +31,7 @@ pub use self::admission::JobLanes;
 pub use self::books::{Observed, Stored};
 pub use self::clients::Period;
 pub use self::intake::Stop;
+pub use self::losses::Booking;
 pub use self::reuse::{Answered, Page, Served, Serving, Waiting};
 pub use self::sequels::Made;
 use crate::fields::Replied;

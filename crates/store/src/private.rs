@@ -10,6 +10,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -23,6 +24,10 @@ const LOG_FILE: &str = "redis.log";
 const POLL_EVERY: Duration = Duration::from_millis(10);
 /// `running` holds the lock for an instant, which must not pass for another owner.
 const LOCK_PATIENCE: Duration = Duration::from_millis(300);
+const WATCH_EVERY: Duration = Duration::from_millis(100);
+/// A server that has to be started again more often than this in that time will not recover, as on a full disk.
+const MOST_RESTARTS: usize = 5;
+const RESTART_SPELL: Duration = Duration::from_secs(600);
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
 /// Enough to load several gigabytes.
 const START_PATIENCE: Duration = Duration::from_secs(600);
@@ -63,9 +68,36 @@ pub enum PrivateRedisError {
 #[derive(Debug)]
 pub struct PrivateRedis {
     url: String,
-    server: Child,
+    servers: Arc<Mutex<Servers>>,
     _socket_folder: TempDir,
     lock: File,
+}
+
+/// The last is the one that serves. Each earlier one has died, and keeps its tether, which would remove the socket.
+#[derive(Debug)]
+struct Servers {
+    command: Command,
+    started: Vec<(Child, Instant)>,
+    is_stopping: bool,
+}
+
+impl Servers {
+    fn start_another(&mut self) -> io::Result<()> {
+        self.started.push((self.command.spawn()?, Instant::now()));
+        Ok(())
+    }
+
+    fn is_running(&mut self) -> bool {
+        self.started.last_mut().is_some_and(|(server, _)| matches!(server.try_wait(), Ok(None)))
+    }
+
+    fn keeps_dying(&self) -> bool {
+        self.started.iter().filter(|(_, at)| at.elapsed() < RESTART_SPELL).count() > MOST_RESTARTS
+    }
+}
+
+fn locked(servers: &Mutex<Servers>) -> MutexGuard<'_, Servers> {
+    servers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl PrivateRedis {
@@ -96,7 +128,7 @@ impl PrivateRedis {
             }
         }
 
-        let mut redis = Self::spawn(&program, folder, lock, log).map_err(io)?;
+        let redis = Self::spawn(&program, folder, lock, log).map_err(io)?;
         if redis.loaded().await.map_err(io)? {
             return Ok(redis);
         }
@@ -115,6 +147,23 @@ impl PrivateRedis {
 
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Starts the server again whenever it dies, at the same URL. Returns if that is of no use.
+    pub fn keep_up(&self) -> impl Future<Output = ()> + Send + use<> {
+        let servers = self.servers.clone();
+        async move {
+            loop {
+                tokio::time::sleep(WATCH_EVERY).await;
+                let mut servers = locked(&servers);
+                if servers.is_stopping || servers.is_running() {
+                    continue;
+                } else if servers.keeps_dying() || servers.start_another().is_err() {
+                    return;
+                }
+                tracing::warn!("the private Redis has died, and is started again");
+            }
+        }
     }
 
     /// Returns once the server has written its data and gone.
@@ -137,7 +186,8 @@ impl PrivateRedis {
         lock.write_all_at(url.as_bytes(), 0)?;
         log.set_len(0)?;
 
-        let server = Command::new("/bin/sh")
+        let mut command = Command::new("/bin/sh");
+        command
             .args(["-c", TETHER])
             .args([socket_folder.path(), program])
             .args(SETTINGS.split(' '))
@@ -150,15 +200,16 @@ impl PrivateRedis {
             .stdout(log.try_clone()?)
             .stderr(log)
             // Ctrl-C must leave the server up while the run settles its open calls.
-            .process_group(0)
-            .spawn()?;
-        Ok(PrivateRedis { url, server, _socket_folder: socket_folder, lock })
+            .process_group(0);
+        let mut servers = Servers { command, started: Vec::new(), is_stopping: false };
+        servers.start_another()?;
+        Ok(PrivateRedis { url, servers: Arc::new(servers.into()), _socket_folder: socket_folder, lock })
     }
 
-    async fn loaded(&mut self) -> io::Result<bool> {
+    async fn loaded(&self) -> io::Result<bool> {
         let link = Link::new(&self.url).map_err(io::Error::other)?;
         let began = Instant::now();
-        while self.server.try_wait()?.is_none() && began.elapsed() < START_PATIENCE {
+        while locked(&self.servers).is_running() && began.elapsed() < START_PATIENCE {
             // Refused with LOADING until the append-only file has been read.
             if link.query::<u64>(&redis::cmd("DBSIZE")).await.is_ok() {
                 return Ok(true);
@@ -171,11 +222,14 @@ impl PrivateRedis {
 
 impl Drop for PrivateRedis {
     fn drop(&mut self) {
-        drop(self.server.stdin.take());
-        let began = Instant::now();
-        while matches!(self.server.try_wait(), Ok(None)) {
+        let (mut servers, began) = (locked(&self.servers), Instant::now());
+        servers.is_stopping = true;
+        // The command holds the log too, whose lock tells the next owner that the data is free.
+        servers.command.stdout(Stdio::null()).stderr(Stdio::null());
+        servers.started.iter_mut().for_each(|(server, _)| drop(server.stdin.take()));
+        while servers.is_running() {
             if began.elapsed() > STOP_PATIENCE {
-                let _ = self.server.kill();
+                let _ = servers.started.last_mut().map(|(server, _)| server.kill());
                 break;
             }
             thread::sleep(POLL_EVERY);

@@ -7,13 +7,14 @@ use crate::wire::{Done, OrFalse, credits_or_false, received, requests, time_or_f
 use crate::{Result, Store};
 
 requests! {
-    "hold" Hold<'a> { job: &'a str, held: bool } -> ();
+    "hold" Hold<'a> { job: &'a str, held: bool, cursor: &'a str } -> Held;
     "amend" Amend<'a> { job: &'a str, max_credits: OrFalse<i64>, deadline: OrFalse<i64> } -> Done;
     "supersede" Supersede<'a> { job: &'a str, even_if_admitted: bool } -> ();
     "find_ticket" Ticketed<'a> { job: &'a str, cursor: &'a str, offset: u64 } -> Looked;
 }
 
 received! {
+    Held { cursor: String }
     Looked { found: bool, cursor: String, delayed: u64 }
 }
 
@@ -69,7 +70,11 @@ impl Store {
 
     /// A held job keeps its reservation and sends nothing.
     pub async fn hold(&self, job: &str, held: bool) -> Result<()> {
-        self.run(&Hold { job, held }).await
+        let mut cursor = self.run(&Hold { job, held, cursor: "0" }).await?.cursor;
+        while cursor != "0" {
+            cursor = self.run(&Hold { job, held, cursor: &cursor }).await?.cursor;
+        }
+        Ok(())
     }
 
     /// Gives a job a new cap or deadline. False unless it is starting or running.

@@ -6,6 +6,7 @@
 --           and what the worker has read in the answer: used, is_flawed, ticket, step, mark
 --   lane, task, caller, call, latency, request_id, body, provenance
 --   posted  what `post` has returned, if it was posted with others
+--   waits_alone  set here for a throttle whose `Retry-After` holds nothing but the task
 local allowances = require('money.allowances')
 local books = require('money.books')
 local calendar = require('frame.calendar')
@@ -52,11 +53,11 @@ local function go_again(tx, from, task, delay)
 end
 
 -- The call cost nothing and used no attempt, so the task keeps its credits.
-local function hand_back(tx, attempt)
+local function hand_back(tx, attempt, delay)
   local price, usage = attempt.part.price, attempt.lane.class.usage
   reservations.send(tx, attempt.lane.job, -price)
   limiters.give_back(tx, attempt.reply.sent_at, price, usage, false)
-  go_again(tx, attempt.lane, attempt.task, 0)
+  go_again(tx, attempt.lane, attempt.task, delay)
 end
 
 function outcomes.learn(tx, attempt)
@@ -210,12 +211,14 @@ function outcomes.conclude(tx, worker, attempt)
     return outcomes.succeed(tx, lane, task, attempt)
   end
   if not is_poll then twins.note_failed_call(tx, lane, task) end
-  if outcomes.UNSENT[outcome] then return hand_back(tx, attempt) end
+  if outcomes.UNSENT[outcome] then return hand_back(tx, attempt, 0) end
   if outcomes.REFUSED[outcome] and not task.suspect then
     local took = suspects.was_tried_alone(tx, task) and math.huge or tx.now - reply.sent_at
-    patience.note_failure(tx, lane, task, part.detail, took, 0)
+    attempt.waits_alone = outcome == 'throttled' and suspects.is_singled_out(tx, task)
+    local delay = attempt.waits_alone and reply.retry_after or 0
+    patience.note_failure(tx, lane, task, part.detail, took, delay)
     suspects.note_refusal(tx, worker, attempt)
-    return hand_back(tx, attempt)
+    return hand_back(tx, attempt, delay)
   end
   if is_poll then return conclude_poll(tx, attempt) end
 

@@ -15,6 +15,7 @@ local OUTPUT = {
   stored_bytes = 0,
   trimmed_bytes = 0,
   results_stored = '',
+  stored_seq = 0, -- the number of SQL's last row. If SQL has later ones, Redis may have lost what they came from.
   failed_stored = 0,
   dead_stored = 0,
 }

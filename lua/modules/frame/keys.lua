@@ -50,6 +50,7 @@ return {
   timers = prefix .. 'timers',
   job = named('job'),
   ids = named('ids'),
+  file = named('file'),
   seen = prefix .. 'seen',
   series = named('series'),
   cancelled = named('cancelled'),

@@ -42,6 +42,11 @@ function suspects.was_tried_alone(tx, task)
   return task.refusals > 0 and totals.successes == task.seen_successes and totals.refused_tasks == task.seen_refused
 end
 
+-- Whether the task has been refused before, and other calls have succeeded since. Its `Retry-After` is then its own.
+function suspects.is_singled_out(tx, task)
+  return task.refusals > 0 and (task.strikes > 0 or signals.totals(tx).succeeded_sent_at > task.struck_at)
+end
+
 local function is_a_strike(totals, worker, task, outcome)
   -- A key is a worker's own, so only that worker's successes vouch for it.
   local vouched_at = outcome == 'bad_key' and worker.succeeded_sent_at or totals.succeeded_sent_at

@@ -180,10 +180,10 @@ function arrivals.start(tx, job, is_open, start, entry)
   end
   job.policy, job.series, job.deadline = start.policy, start.series or '', start.deadline or 0
   job.capped, job.max_credits = start.max_credits ~= false, start.max_credits or 0
-  job.reuse = start.reuse
+  job.reuse, job.max_follow_ups = start.reuse, start.max_follow_ups or -1
   local may_be_stale = job.verdict ~= '' or tx.now - job.created_at > SORTING_LASTS
   job.must_sort = job.must_sort or may_be_stale or job.reuse ~= job.sorted_for
-  jobs.set_timer(job)
+  jobs.set_timer(tx, job)
   jobs.log(tx, job)
   if start.count ~= job.total then
     local text = 'Job %s was refused: its start entry says %d tasks, and %d distinct ones have arrived.'

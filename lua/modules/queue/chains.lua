@@ -14,6 +14,8 @@ local chains = {}
 -- A job with this many unreadable pages, and no other, would only buy more of them.
 local UNREADABLE_TO_STOP = 20
 
+local TOO_MANY = ending.verdict('skipped', 'too_large', 'The job has had all the follow-ups that it may have.')
+
 chains.STEP = wire.optional({
   stopped = 'string', -- empty unless it is a last page
   found_at = 'number', -- 0 unless it has what was sought
@@ -53,7 +55,7 @@ end
 
 -- To be called before the task ends, so that its job neither finishes nor gives their credits back.
 local function make_sequels(tx, lane, task, step)
-  local job, verdict = lane.job, ending.if_stopped(lane.job, task)
+  local job, stopped = lane.job, ending.if_stopped(lane.job, task)
   local place_of = places_after(task)
   job.made = job.made + #step.sequels
   for _, made in ipairs(step.sequels) do
@@ -65,6 +67,11 @@ local function make_sequels(tx, lane, task, step)
     })
     jobs.count_arrivals(tx, job, 1, #made.payload + #made.chain + #task.tags)
     reservations.count_later(job, sequel.later, 1)
+    local verdict = stopped
+    if made.page <= 1 and job.max_follow_ups >= 0 then
+      job.follow_ups = job.follow_ups + 1
+      verdict = stopped or job.follow_ups > job.max_follow_ups and TOO_MANY
+    end
     if verdict then
       ending.finish(tx, ending.origin(job, jobs.label(job), made.endpoint, lane.priority), sequel, verdict)
     else

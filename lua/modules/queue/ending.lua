@@ -30,6 +30,7 @@ ending.WITH_JOB = {
   cancelled = ending.verdict('cancelled', 'cancelled', 'The job was cancelled.'),
   deadline = ending.verdict('skipped', 'deadline', 'The job passed its deadline before this task was sent.'),
   expired = ending.verdict('skipped', 'expired', 'The job was not admitted within 7 days.'),
+  abandoned = ending.verdict('skipped', 'expired', 'The sender of the job stopped before it had sent all of it.'),
   superseded = ending.verdict('skipped', 'expired', 'A later run took the place of this job.'),
   unreadable = ending.verdict('skipped', 'unreadable', "None of the job's first pages could be read."),
   missed = ending.verdict('skipped', 'expired', 'The scheduled run could not be started.'),

@@ -16,6 +16,8 @@ local FINISHED_JOBS_LISTED = 200
 -- A finished job remembers its tasks' ids this long, to drop a producer's late repeats.
 local IDS_KEPT = units.DAY
 local NAME_KEPT = 30 * units.DAY
+-- A job of one of our own senders is looked at this often until its start entry comes.
+local SENDER_CHECKED_EVERY = 4 * units.MINUTE
 local BYTES_A_CALL = 2 ^ 20
 
 -- stylua: ignore
@@ -31,6 +33,8 @@ local JOB = {
   start_entry = '', decided_entry = '', verdict = '', verdict_text = '', skip_detail = '',
 
   total = 0, open = 0, succeeded = 0, failed = 0, skipped = 0, rejected = 0, cancelled = 0, duplicates = 0,
+  entries_seen = -1, -- how many had come when its sender was last checked
+  follow_ups = 0, max_follow_ups = -1,
   made = 0, -- those of its tasks that answers have led to
   cut_off = 0, -- its successes that ran into their own output limit
   unreadable = 0, has_read_a_page = false, -- see chains.lua
@@ -94,15 +98,32 @@ function jobs.log(tx, job)
     series = job.series,
     max_credits = job.capped and job.max_credits,
     reuse = job.reuse,
+    is_finished = job.state == 'finished',
   })
 end
 
--- Has `sweep` look at the job when its deadline passes, or when it has waited too long for admission.
-function jobs.set_timer(job)
+-- Our own senders claim a job's name, and then send it without a break.
+local function is_being_sent(job) return job.state == 'open' and (redis.call('GET', keys.file(job.name)) or '') ~= '' end
+
+-- Has `sweep` look at the job when its deadline passes, when it has waited too long for admission, or when its sender
+-- may have died.
+function jobs.set_timer(tx, job)
   local at = job.deadline > 0 and job.deadline or math.huge
   if not jobs.is_admitted(job) then at = math.min(at, job.created_at + jobs.UNADMITTED_KEPT) end
+  if is_being_sent(job) then at = math.min(at, tx.now + SENDER_CHECKED_EVERY) end
   if at == math.huge then return redis.call('ZREM', keys.timers, job.name) end
   redis.call('ZADD', keys.timers, units.digits(at), job.name)
+end
+
+-- For a job whose timer has come. Returns the `ending` that it is to be stopped with, if any.
+function jobs.check_timer(tx, job)
+  if job.deadline > 0 and tx.now >= job.deadline then return 'deadline' end
+  if not jobs.is_admitted(job) and tx.now >= job.created_at + jobs.UNADMITTED_KEPT then return 'expired' end
+  local entries, front = job.total + job.duplicates, redis.call('XRANGE', keys.inbox, '-', '+', 'COUNT', 1)[1]
+  local is_inbox_behind = front and tonumber(front[1]:match('^%d+')) * 1000 < tx.now - 10 * units.SECOND
+  if is_being_sent(job) and entries == job.entries_seen and not is_inbox_behind then return 'abandoned' end
+  job.entries_seen = entries
+  jobs.set_timer(tx, job)
 end
 
 -- Opens the job unless its name is taken. `replay` is false, or has the `job`, `id` and `round` of a replay.
@@ -115,7 +136,8 @@ function jobs.open(tx, job, replay)
     job.id = fleet.next_place(tx)
   end
   redis.call('ZADD', keys.jobs, units.digits(tx.now), job.name)
-  jobs.set_timer(job)
+  alerts.clear(tx, 'lost ' .. job.name)
+  jobs.set_timer(tx, job)
   jobs.log(tx, job)
 end
 
@@ -182,6 +204,13 @@ local function finish(tx, job)
   text = text .. amounts.priced(tx, job.confirmed) .. ' confirmed, ' .. units.credits(job.unknown) .. ' unknown.'
   if job.saved > 0 then text = text .. ' Reuse saved ' .. amounts.priced(tx, job.saved) .. '.' end
   journal.announce(tx, 'job_finished', job.name, text)
+  jobs.log(tx, job)
+  if job.ending == 'abandoned' then
+    -- Nothing of it has run, so its name is free at once.
+    redis.call('UNLINK', keys.ids(job.name), keys.file(job.name))
+    redis.call('ZREM', keys.finished, job.name)
+    records.delete(job)
+  end
 end
 
 function jobs.finish_emptied(tx)
@@ -201,6 +230,7 @@ end
 -- Drops what a finished job keeps for a day.
 function jobs.forget(tx, job)
   redis.call('UNLINK', keys.ids(job.name))
+  alerts.clear(tx, 'lost ' .. job.name)
   alerts.clear(tx, jobs.refusal_alert(job), job.name)
 end
 

@@ -168,6 +168,20 @@ function twins.note_failed_call(tx, lane, task)
   wake_behind(tx, task.request, WOKEN_BY_A_FAILURE)
 end
 
+-- No twin is to wait for the tickets of a job that is set aside. Goes through a page of `calling`, and returns the
+-- cursor of the next. The cursor '0' is both the start and the end.
+function twins.stop_waiting_for(tx, job, cursor)
+  local scanned, prefix = redis.call('HSCAN', keys.calling, cursor, 'COUNT', LISTED_A_CALL), job.name .. '\1'
+  for i = 1, #scanned[2], 2 do
+    local request = scanned[2][i]
+    if scanned[2][i + 1]:sub(1, #prefix) == prefix then
+      redis.call('HDEL', keys.calling, request)
+      wake_behind(tx, request, WOKEN_BY_A_FAILURE)
+    end
+  end
+  return scanned[1]
+end
+
 -- Twins share their looks at an empty page. Returns whether one has just seen it so.
 function twins.note_empty_page(task)
   return task.request ~= '' and not redis.call('SET', keys.seen_empty(task.request), 1, 'NX', 'EX', EMPTY_KEPT_SECONDS)

@@ -14,7 +14,7 @@ return transition.by_anyone(REQUEST, function(tx, request)
   if job.ending ~= '' or job.state ~= 'running' and job.state ~= 'starting' then return { done = false } end
   if request.deadline then
     job.deadline = request.deadline
-    jobs.set_timer(job)
+    jobs.set_timer(tx, job)
   end
   if request.max_credits then
     job.capped, job.max_credits = true, request.max_credits

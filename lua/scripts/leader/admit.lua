@@ -33,7 +33,7 @@ local function admit(tx, job, request)
   job.draws = request.draws
   jobs.list_if_bounded(tx, job)
   jobs.decide(job, request.verdict, request.text)
-  jobs.set_timer(job)
+  jobs.set_timer(tx, job)
   jobs.finish_if_empty(tx, job)
   if request.low_runs then redis.call('SET', keys.series(job.series), request.low_runs, 'EX', SERIES_KEPT_SECONDS) end
   journal.announce(tx, 'job_admitted', job.name, request.text)

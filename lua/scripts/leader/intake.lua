@@ -28,6 +28,7 @@ local RUN = {
     series = wire.optional('string'),
     deadline = wire.optional('number'),
     max_credits = wire.optional('number'),
+    max_follow_ups = wire.optional('number'),
     reuse = 'string',
   }),
 }

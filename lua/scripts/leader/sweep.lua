@@ -23,7 +23,8 @@ local function fire_timers(tx)
     if job.state == 'finished' or job.state == '' then
       jobs.forget(tx, job)
     elseif job.ending == '' then
-      jobs.stop(tx, job, job.deadline > 0 and tx.now >= job.deadline and 'deadline' or 'expired')
+      local why = jobs.check_timer(tx, job)
+      if why then jobs.stop(tx, job, why) end
     end
   end
   return #due == TIMERS_A_CALL

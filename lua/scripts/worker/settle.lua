@@ -118,18 +118,19 @@ end
 
 -- For a call whose attempts have been concluded. A suspect's refusal says nothing of the provider.
 local function note_refusals(tx, reply, attempts)
-  local refused_price, throttled_credits, is_credible = false, false, false
+  local refused_price, throttled_credits, is_credible, hold = false, false, false, 0
   for _, attempt in ipairs(attempts) do
     local part, task = attempt.part, attempt.task
     if outcomes.REFUSED[part.outcome] and not task.suspect then
       refused_price, is_credible = part.price, is_credible or suspects.is_credible(tx, task)
+      if not attempt.waits_alone then hold = reply.retry_after end
       if part.outcome == 'throttled' then throttled_credits = (throttled_credits or 0) + part.price end
     end
   end
   if throttled_credits and reply.model_limit then
-    models.note_throttle(tx, attempts[1].lane.class.model, reply.sent_at, reply.retry_after, is_credible)
+    models.note_throttle(tx, attempts[1].lane.class.model, reply.sent_at, hold, is_credible)
   elseif throttled_credits then
-    signals.note_throttle(tx, reply.sent_at, throttled_credits, reply.retry_after, is_credible)
+    signals.note_throttle(tx, reply.sent_at, throttled_credits, hold, is_credible)
   end
   if refused_price and outcomes.REFUSED[reply.outcome] then
     pauses.note_refusal(tx, reply.sent_at, refused_price, reply.outcome == 'out_of_credits')

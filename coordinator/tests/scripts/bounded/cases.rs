@@ -131,3 +131,42 @@ async fn a_late_reply_for_a_twin_that_now_follows_holds_nothing_up() {
         assert_eq!((rig.results().len(), rig.state().await.open), (4, 0), "{at}");
     }
 }
+
+#[tokio::test]
+async fn follow_ups_past_a_jobs_most_are_skipped() {
+    let redis = Redis::start();
+    let mut rig = Rig::new(&redis, CONFIG, CATALOG).await;
+    let options = JobOptions { max_follow_ups: Some(1), ..JobOptions::default() };
+    assert!(send(&rig, "job", &[asking("t", &json!({"at": "search"}), 2, 2)], &options).await);
+    let mut worker = rig.worker();
+    let call = one_call(&mut worker).await;
+    reply(
+        &mut worker,
+        call,
+        Outcome::Success,
+        json!({"items": [{"link": "a", "name": 1}, {"link": "b", "name": 2}]}),
+    )
+    .await;
+    let skipped: Vec<_> = rig.results().into_iter().filter(|result| result["status"] == "skipped").collect();
+    assert_eq!((skipped.len(), &skipped[0]["reason"][..]), (1, "too_large"));
+    assert_eq!(rig.state().await.open, 2, "the next page and one follow-up");
+}
+
+#[tokio::test]
+async fn no_twin_waits_for_the_ticket_of_a_job_that_is_set_aside() {
+    let redis = Redis::start();
+    for is_behind_already in [false, true] {
+        let rig = Rig::new(&redis, CONFIG, CATALOG).await;
+        let twin = [Task { reuse: Some(crate::rig::REUSE), ..asking("t", &json!({"at": "queued"}), 0, 0) }];
+        let mut worker = rig.worker();
+        assert!(send(&rig, "aside", &twin, &JobOptions::default()).await);
+        let call = one_call(&mut worker).await;
+        reply(&mut worker, call, Outcome::Success, json!({"ticket": "paid"})).await;
+        assert!(send(&rig, "job", &twin, &JobOptions::default()).await);
+        if is_behind_already {
+            assert!(worker.claim(8).await.unwrap().0.is_empty());
+        }
+        rig.store.hold("aside", true).await.unwrap();
+        assert_eq!(worker.claim(8).await.unwrap().0.len(), 1);
+    }
+}

@@ -30,7 +30,8 @@ const TASK_FIELDS: &[&str] = &[
     "task_order",
     "kept",
 ];
-const START_FIELDS: &[&str] = &["job", "start", "policy", "series", "deadline", "max_credits", "reuse"];
+const START_FIELDS: &[&str] =
+    &["job", "start", "policy", "series", "deadline", "max_credits", "max_follow_ups", "reuse"];
 /// Marks the entries of a replay. Its value is the id of the job that is replayed, or `latest`.
 pub const REPLAY_FIELD: &str = "replay_of";
 /// How much of a malformed entry's payload its result shows.
@@ -150,6 +151,9 @@ impl<'a> Fields<'a> {
             series: self.name("series")?.map(String::from),
             deadline: self.text("deadline")?.map(|text| parse_deadline(text, sent_at)).transpose()?,
             max_credits: self.parsed("max_credits")?,
+            max_follow_ups: self
+                .parsed("max_follow_ups")
+                .map_err(|cause| format!("max_follow_ups: {cause}"))?,
             reuse: self.parsed("reuse")?,
         };
         Ok(Content::Start { count, options })

@@ -19,7 +19,10 @@ received! {
         request_ids: Vec<String>, tags: Vec<String>,
     }
     LoggedEvent { at: u64, kind: String, job: String, text: String }
-    LoggedJob { id: u64, name: String, policy: String, series: String, max_credits: OrFalse<i64>, reuse: String }
+    LoggedJob {
+        id: u64, name: String, policy: String, series: String, max_credits: OrFalse<i64>, reuse: String,
+        is_finished: Option<bool>,
+    }
 }
 
 pub fn read(packed: &[u8], into: &mut Step) -> Result<()> {
@@ -29,6 +32,7 @@ pub fn read(packed: &[u8], into: &mut Step) -> Result<()> {
     into.events.extend(log.events.into_iter().map(event));
     into.jobs.extend(log.jobs.into_iter().map(|job| JobRecord {
         id: job.id,
+        is_unfinished: job.is_finished == Some(false),
         name: job.name,
         policy: job.policy.parse().unwrap_or_default(),
         series: filled(job.series),

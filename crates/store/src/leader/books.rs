@@ -18,7 +18,9 @@ requests! {
         late: u64, opened_at: u64, closed_at: u64, closed: i64, reconciled: i64, assumed: i64, unexplained: i64,
         blur: i64, reconciled_floor: i64, is_hidden: bool, window: OrFalse<String>, baseline: OrFalse<SentBaseline>,
     } -> Done;
-    "drop_stored" NoteStored<'a> { journal: &'a str, results: &'a str, written_bytes: u64, failed: u64, dead: u64 } -> ();
+    "drop_stored" NoteStored<'a> {
+        journal: &'a str, results: &'a str, written_bytes: u64, failed: u64, dead: u64, seq: i64,
+    } -> Done;
     "trim" Trim {} -> Again;
 }
 
@@ -47,6 +49,8 @@ pub struct Observed {
 pub struct Stored<'a> {
     pub journal: &'a str,
     pub results: &'a str,
+    /// The number of SQL's last row.
+    pub seq: i64,
     /// The running totals of that journal entry.
     pub written_bytes: u64,
     pub failed: u64,
@@ -127,9 +131,10 @@ impl Leader {
         Ok(self.run(&request).await?.done)
     }
 
-    pub async fn stored(&self, stored: Stored<'_>) -> Result<()> {
-        let Stored { journal, results, written_bytes, failed, dead } = stored;
-        self.run(&NoteStored { journal, results, written_bytes, failed, dead }).await
+    /// False if Redis has lost that entry of the journal.
+    pub async fn stored(&self, stored: Stored<'_>) -> Result<bool> {
+        let Stored { journal, results, written_bytes, failed, dead, seq } = stored;
+        Ok(self.run(&NoteStored { journal, results, written_bytes, failed, dead, seq }).await?.done)
     }
 
     /// Trims the results stream as far as SQL and users' consumer groups allow.

@@ -26,7 +26,7 @@ sent! {
     Malformed<'a> { endpoint: &'a str, priority: u8, reason: &'a str, detail: &'a str, is_a_task: bool }
     Start<'a> {
         count: u64, policy: &'a str, series: OrFalse<&'a str>, deadline: OrFalse<i64>, max_credits: OrFalse<i64>,
-        reuse: String,
+        max_follow_ups: OrFalse<u32>, reuse: String,
     }
 }
 
@@ -126,6 +126,7 @@ pub(super) fn run_of(arrival: &Arrival) -> Run<'_> {
         Content::Start { count, options } => {
             run.start.0 = Some(Start {
                 count: *count,
+                max_follow_ups: OrFalse(options.max_follow_ups),
                 reuse: spelt(options.reuse),
                 policy: options.policy.as_str(),
                 series: OrFalse(options.series.as_deref()),

@@ -55,6 +55,7 @@ pub struct Waiting {
 #[derive(Debug)]
 pub struct Answered {
     lane: String,
+    pub job_name: String,
     pub job: Job,
     pub tasks: Vec<Waiting>,
 }
@@ -134,7 +135,7 @@ impl Leader {
             weight += 1 + task.guided.as_ref().map_or(0, Guided::fan_out) as u64;
             before < TASKS_A_CALL
         });
-        Ok(Answered { lane, job, tasks })
+        Ok(Answered { job_name: LaneName::read(&lane)?.job.into(), lane, job, tasks })
     }
 
     /// `servings` are for the first of the tasks, in their order.

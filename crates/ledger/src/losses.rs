@@ -1,0 +1,109 @@
+//! What the ledger knows and Redis has lost: whole jobs, or its last writes.
+
+use std::ops::RangeInclusive;
+
+use creditfleet_model::Credits;
+use jiff::civil::Date;
+
+use crate::sql::{Row, key, values};
+use crate::{Error, JobKey, Ledger, results};
+
+/// What a row of `request_log` adds to the books.
+#[derive(Clone, Debug)]
+pub struct Charge {
+    pub call: String,
+    pub outcome: String,
+    pub job: JobKey,
+    pub tags: Option<String>,
+    pub day: Date,
+    pub charged: Option<Credits>,
+    pub price: Credits,
+    pub late: bool,
+}
+
+fn job_key(mut row: Row) -> Result<JobKey, Error> {
+    Ok(JobKey { name: row.get("name")?, id: row.get("id")? })
+}
+
+impl Ledger {
+    /// The jobs that Redis ought to have.
+    pub async fn open_jobs(&self) -> Result<Vec<JobKey>, Error> {
+        self.pool
+            .read("SELECT name, id FROM jobs WHERE state <> 'finished' AND state = 'open'", [], job_key)
+            .await
+    }
+
+    /// The lost jobs that have not been seen through under their name since.
+    pub async fn lost_jobs(&self) -> Result<Vec<JobKey>, Error> {
+        let sql =
+            "SELECT name, id FROM jobs AS lost WHERE state <> 'finished' AND state = 'lost' AND NOT EXISTS (
+            SELECT 1 FROM jobs WHERE name = lost.name AND id > lost.id AND state = 'finished') ORDER BY id";
+        self.pool.read(sql, [], job_key).await
+    }
+
+    /// Notes whether Redis still has a job that has not finished.
+    pub async fn note_unfinished(&self, job: &JobKey, is_lost: bool) -> Result<(), Error> {
+        let sql = "UPDATE jobs SET state = $3 WHERE name = $1 AND id = $2";
+        let (transaction, state) = (self.pool.begin().await?, if is_lost { "lost" } else { "open" });
+        transaction.session.query(sql, values![key(&job.name), job.id, state.to_owned()]).await?;
+        transaction.commit().await
+    }
+
+    /// Whether the job is known to be lost, or will be if Redis does not have it.
+    pub async fn is_unfinished(&self, job: &JobKey) -> Result<bool, Error> {
+        Ok(self.job_record(job).await?.is_some_and(|record| record.is_unfinished))
+    }
+
+    pub async fn is_lost(&self, job: &JobKey) -> Result<bool, Error> {
+        let sql = "SELECT 1 FROM jobs WHERE name = $1 AND id = $2 AND state = 'lost'";
+        Ok(!self.pool.read(sql, job.cells(), Ok).await?.is_empty())
+    }
+
+    /// The numbers of the rows that this life of the Redis data has given, up to the journal's entry `cursor`. `None`
+    /// if the ledger stands elsewhere.
+    pub async fn seqs_of(&self, epoch: &str, cursor: &str) -> Result<Option<RangeInclusive<i64>>, Error> {
+        let sql = "SELECT first_seq, last_seq FROM cursors WHERE epoch = $1 AND journal = $2 AND last_seq IS NOT NULL";
+        let read = |mut row: Row| Ok(row.get("first_seq")?..=row.get("last_seq")?);
+        Ok(self.pool.read(sql, values![key(epoch), cursor.to_owned()], read).await?.pop())
+    }
+
+    pub async fn charges(&self, seqs: &RangeInclusive<i64>) -> Result<Vec<Charge>, Error> {
+        let sql = "SELECT call_id, outcome, job, job_id, tags, day, charged_micros, price_micros, late
+            FROM request_log WHERE seq BETWEEN $1 AND $2";
+        let read = |mut row: Row| {
+            Ok(Charge {
+                call: row.get("call_id")?,
+                outcome: row.get("outcome")?,
+                job: JobKey { name: row.get("job")?, id: row.get("job_id")? },
+                tags: row.get("tags")?,
+                day: row.get("day")?,
+                charged: row.get("charged_micros")?,
+                price: row.get("price_micros")?,
+                late: row.get("late")?,
+            })
+        };
+        self.pool.read(sql, values![*seqs.start(), *seqs.end()], read).await
+    }
+
+    /// The number and the job of each result with one of these numbers, in order.
+    pub async fn results_among(&self, seqs: &RangeInclusive<i64>) -> Result<Vec<(i64, JobKey)>, Error> {
+        let sql =
+            "SELECT seq, job AS name, job_id AS id FROM results WHERE seq BETWEEN $1 AND $2 ORDER BY seq";
+        self.pool
+            .read(sql, values![*seqs.start(), *seqs.end()], |mut row| Ok((row.get("seq")?, job_key(row)?)))
+            .await
+    }
+
+    /// Redis has lost the results with these numbers. Those of the jobs that it goes on with are superseded now. A task
+    /// with no job may have been lost with its result, so that stands until there is another.
+    pub async fn undo_results(&self, seqs: &RangeInclusive<i64>, going_on: &[JobKey]) -> Result<(), Error> {
+        let transaction = self.pool.begin().await?;
+        for job in going_on {
+            results::supersede(&transaction.session, job, seqs).await?;
+        }
+        let sql = "INSERT INTO undone_results (seq, id)
+            SELECT seq, id FROM results WHERE seq BETWEEN $1 AND $2 AND job = '' ON CONFLICT DO NOTHING";
+        transaction.session.query(sql, values![*seqs.start(), *seqs.end()]).await?;
+        transaction.commit().await
+    }
+}
