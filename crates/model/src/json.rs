@@ -1,6 +1,7 @@
 //! JSON handled as text, so that numbers keep every digit.
 
 mod members;
+pub mod pick;
 
 use std::borrow::Cow;
 use std::fmt;

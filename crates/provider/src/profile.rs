@@ -9,7 +9,6 @@
 //! | `batch` | a batch's answers matched to its payloads |
 //! | `balance` | the balance call's reply |
 //! | `headers` | `Retry-After` and announced limits |
-//! | `pick` | a few values out of a large JSON text |
 //! | `scrub` | the key out of what comes back |
 
 mod balance;
@@ -17,7 +16,6 @@ mod batch;
 mod classify;
 mod format;
 mod headers;
-mod pick;
 mod place;
 mod protocol;
 mod request;

@@ -3,6 +3,7 @@
 //! The pools are deadpool's, with a manager of our own in place of deadpool-postgres's, which cannot hold SQLite.
 
 use std::ops::Deref;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use deadpool::managed::{self, Manager, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult};
@@ -93,13 +94,15 @@ impl Transaction {
 }
 
 impl Loan {
-    async fn of(pool: &managed::Pool<Connector>) -> Result<Self, Error> {
-        // Boxed, since a TLS handshake's state would otherwise be part of every caller's, and overflow a stack.
-        match Box::pin(pool.get()).await {
-            Ok(session) => Ok(Self(Some(session))),
-            Err(PoolError::Backend(error)) => Err(error),
-            Err(error) => Err(Error::passing(error)),
-        }
+    /// Boxed, or a TLS handshake's state would be part of every caller's, and its code compiled in every crate.
+    fn of(pool: &managed::Pool<Connector>) -> Pin<Box<dyn Future<Output = Result<Self, Error>> + Send + '_>> {
+        Box::pin(async {
+            match pool.get().await {
+                Ok(session) => Ok(Self(Some(session))),
+                Err(PoolError::Backend(error)) => Err(error),
+                Err(error) => Err(Error::passing(error)),
+            }
+        })
     }
 
     fn give_back(mut self) {

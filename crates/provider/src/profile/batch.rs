@@ -10,9 +10,9 @@ use serde_json::value::RawValue;
 
 use super::classify::Classifier;
 use super::format::Matching;
-use super::pick::Picker;
 use super::scrub::Scrubber;
 use super::{Profile, Response};
+use creditfleet_model::json::pick::Picker;
 
 pub(super) struct BatchReader {
     envelope: Classifier,

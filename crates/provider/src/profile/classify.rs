@@ -9,9 +9,9 @@ use creditfleet_model::reply::{Caveat, Item, Outcome};
 
 use super::Response;
 use super::format::{BodyFormat, ReplyShape, Rule, Verdict};
-use super::pick::{Picked, Picker};
 use super::place::Source;
 use super::scrub::Scrubber;
+use creditfleet_model::json::pick::{Picked, Picker};
 
 const MAX_DETAIL_CHARS: usize = 300;
 const MAX_REQUEST_ID_BYTES: usize = 200;

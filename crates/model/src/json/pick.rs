@@ -3,20 +3,21 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use creditfleet_model::json::{Pointer, unquote};
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
+
+use super::{Pointer, unquote};
 
 const ROOT: usize = 0;
 
 /// A set of pointers, as a tree of their steps.
-pub(super) struct Picker {
+pub struct Picker {
     /// For each node, its steps and the nodes that they lead to.
     steps: Vec<Vec<(String, usize)>>,
 }
 
 /// The JSON text found at each node of a picker.
-pub(super) struct Picked<'a> {
+pub struct Picked<'a> {
     picker: &'a Picker,
     values: Vec<Option<&'a str>>,
     pub is_json: bool,
