@@ -1,4 +1,4 @@
-//! Reconciliation reconciliations and events.
+//! Reconciliations and events.
 
 use creditfleet_model::Credits;
 use creditfleet_model::record::{Attempt, Event, Figures, Reconciliation};

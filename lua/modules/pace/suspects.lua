@@ -4,6 +4,7 @@
 -- everything, and the other gives an unlucky task the best chance. A task gets a strike when it is refused again
 -- although a later call has succeeded and few other tasks were refused meanwhile.
 -- A refused task that then succeeds is an innocent. It shows that the limit is real, and wipes all strikes.
+local limiters = require('pace.limiters')
 local signals = require('pace.signals')
 local turns = require('queue.turns')
 
@@ -42,9 +43,11 @@ function suspects.was_tried_alone(tx, task)
   return task.refusals > 0 and totals.successes == task.seen_successes and totals.refused_tasks == task.seen_refused
 end
 
--- Whether the task has been refused before, and other calls have succeeded since. Its `Retry-After` is then its own.
+-- Whether the task has been refused before, and other calls have succeeded since, or are open and will show whether
+-- they do. Its `Retry-After` is then its own.
 function suspects.is_singled_out(tx, task)
-  return task.refusals > 0 and (task.strikes > 0 or signals.totals(tx).succeeded_sent_at > task.struck_at)
+  if task.refusals == 0 then return false end
+  return task.strikes > 0 or signals.totals(tx).succeeded_sent_at > task.struck_at or limiters.open_calls(tx) > 0
 end
 
 local function is_a_strike(totals, worker, task, outcome)
@@ -62,6 +65,11 @@ function suspects.note_refusal(tx, worker, attempt)
     -- A batch is refused as one.
     if attempt.index == 1 then totals.refused_tasks = totals.refused_tasks + 1 end
     task.struck_at = reply.sent_at
+    -- Where refusals are rare, a second hold would most likely be lost on this task, so it is another's turn.
+    local is_rare = totals.successes >= SUCCESSES_FOR_EACH_OTHER_REFUSAL * totals.refused_tasks
+    if is_rare and reply.retry_after > 0 and not is_recent(totals, totals.last_innocent) then
+      totals.other_went_first = false
+    end
   elseif totals.innocents > task.seen_innocents then
     task.strikes, task.struck_at = 0, reply.sent_at
   elseif is_a_strike(totals, worker, task, outcome) then
