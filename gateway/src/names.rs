@@ -40,8 +40,15 @@ pub async fn in_fleet(shared: &Shared, key: &FleetKey, name: &str) -> Result<Str
         && store.job_claim(name).await?.is_none()
         && store.job(name).await?.state == Stage::Unknown
         && ledger.summary(name).await?.is_empty();
-    // In this order, a name that the key takes meanwhile is not thought to be another's.
-    let is_plain = is_free || is_own(name).await?;
+    let latest = ledger.find_job(name).await?;
+    // Whoever sends a job under the name of a lost one gets its answers.
+    let is_plain = match ledger.is_unfinished(&latest).await? && store.job(name).await?.id != latest.id {
+        true => {
+            ledger.owned_job(name, key).await? == Some(latest.id) || has_marked(shared, key, name).await?
+        }
+        // In this order, a name that the key takes meanwhile is not thought to be another's.
+        false => is_free || is_own(name).await?,
+    };
     Ok(if is_plain { name.into() } else { apart })
 }
 

@@ -9,6 +9,7 @@ use creditfleet_config::{FileFormat, Writing};
 pub use creditfleet_files::export::draft_of;
 use creditfleet_files::export::{Destination, Finished};
 use creditfleet_ledger::{By, Filter, JobKey, Ledger};
+use creditfleet_model::record::JobState;
 use creditfleet_model::result::Status;
 use creditfleet_model::suggest;
 use creditfleet_model::suggest::{excerpt, nearest};
@@ -101,7 +102,7 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
     }
     publish(finished)?;
     for job in jobs.iter().flatten().filter(|job| !job.name.is_empty()) {
-        if ledger.is_lost(job).await? {
+        if ledger.job_state(job).await? == Some(JobState::Lost) {
             note(format!("Warning: job {} is lost, so some of its tasks have no result.", job.name));
         }
     }

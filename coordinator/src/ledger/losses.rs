@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 
 use creditfleet_ledger::{Cursor, JobKey};
 use creditfleet_model::Credits;
+use creditfleet_model::record::JobState;
 use creditfleet_store::journal::Step;
 use creditfleet_store::leader::Booking;
 use creditfleet_store::state::State;
@@ -27,7 +28,7 @@ pub async fn find_lost_jobs(term: &Term) -> Result<(), Error> {
         let key = JobKey { name, id: job.id };
         // It began under an earlier format, or Redis has lost its end.
         if !open.remove(&key) && job.replay == 0 && ledger.job_record(&key).await?.is_some() {
-            ledger.note_unfinished(&key, false).await?;
+            ledger.note_unfinished(&key, JobState::Open).await?;
         }
     }
     for key @ JobKey { name, id } in &open {
@@ -37,7 +38,7 @@ pub async fn find_lost_jobs(term: &Term) -> Result<(), Error> {
                  answered is not bought again."
             );
             leader.note_lost(name, &text).await?;
-            ledger.note_unfinished(key, true).await?;
+            ledger.note_unfinished(key, JobState::Lost).await?;
         }
     }
     term.lost_jobs.replace(ledger.lost_jobs().await?).await;

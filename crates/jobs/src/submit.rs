@@ -1,8 +1,14 @@
 //! Sending a job for a request over HTTP. A job that would be refused is not sent, so its name stays free.
 
+use std::time::Duration;
+
 use creditfleet_files::tasks::TaskFile;
+use creditfleet_ledger::Ledger;
 use creditfleet_model::Credits;
+use creditfleet_model::job::JobOptions;
+use creditfleet_model::record::JobState;
 use creditfleet_rules::money::admission::Verdict;
+use creditfleet_store::Store;
 use creditfleet_store::job::Stage;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -10,6 +16,11 @@ use utoipa::ToSchema;
 use crate::{Error, Estimate, Fleet, Order, Question, Result, Sending, free_name, fresh_funds};
 
 pub(crate) const NO_LEADER: Error = Error::Unready("no coordinator is running, so nothing was sent");
+
+/// For a key that is not an admin.
+const MAX_FOLLOW_UPS: u32 = 100_000;
+/// A sender that is alive adds to its job sooner than this.
+const SENDERS_SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Submission<'a> {
@@ -49,13 +60,17 @@ impl Submission<'_> {
     pub async fn make(&self, fleet: Fleet<'_>) -> Result<Submitted> {
         let (Self { order, file, .. }, Fleet { store, ledger, config }) = (*self, fleet);
         let state = store.state().await?;
-        let options = &order.options(state.time()).map_err(Error::BadInput)?;
+        let max_follow_ups = (!self.is_an_admins).then_some(MAX_FOLLOW_UPS);
+        let options = &JobOptions { max_follow_ups, ..order.options(state.time()).map_err(Error::BadInput)? };
+        let mark =
+            &format!("{} {}", self.mark, if self.may_be_a_repeat { String::new() } else { file.digest() });
         let name = order.job.as_deref().unwrap_or(self.stem);
+        let is_half_sent = order.job.is_some() && is_abandoned(store, name, mark).await?;
+        let may_go_on = self.may_be_a_repeat || is_half_sent;
         // A repeat may run beside the first request, so this is asked after whatever that could have changed.
-        let is_a_repeat = async || -> Result<bool> {
-            Ok(self.may_be_a_repeat && store.job_claim(name).await?.as_deref() == Some(self.mark))
-        };
-        let is_in_ledger = order.job.is_some() && !ledger.summary(name).await?.is_empty();
+        let is_a_repeat =
+            async || -> Result<bool> { Ok(may_go_on && store.job_claim(name).await?.as_ref() == Some(mark)) };
+        let is_in_ledger = order.job.is_some() && has_been_used(ledger, name).await?;
         let is_live = order.job.is_some() && store.job(name).await?.state != Stage::Unknown;
         if is_in_ledger && !is_live || is_live && !is_a_repeat().await? {
             return Err(Error::NameTaken(name.into()));
@@ -78,15 +93,15 @@ impl Submission<'_> {
         }
 
         let name = match &order.job {
-            Some(name) => match store.claim_job(name, self.mark).await? {
-                Some(mark) if !self.may_be_a_repeat || mark != self.mark => {
+            Some(name) => match store.claim_job(name, mark).await? {
+                Some(earlier) if !may_go_on || earlier != *mark => {
                     return Err(Error::NameTaken(name.clone()));
                 }
                 _ => name.clone(),
             },
-            None => free_name(store, self.stem, self.mark).await?,
+            None => free_name(store, self.stem, mark).await?,
         };
-        let sending = Sending { name: &name, file, options, mark: self.mark, replays: None };
+        let sending = Sending { name: &name, file, options, mark, replays: None };
         let job = sending.see_decided(store).await.map_err(|_| Error::MayHaveStarted(name.clone()))?;
         let (verdict, message) = match (job.state, job.verdict.as_str()) {
             (Stage::Refused, _) => ("refused", job.verdict_text),
@@ -120,4 +135,24 @@ impl Submission<'_> {
             started: false,
         }
     }
+}
+
+/// Whether the same tasks were being sent under this name, and their sender has stopped halfway.
+async fn is_abandoned(store: &Store, name: &str, mark: &str) -> Result<bool> {
+    if store.job_claim(name).await?.as_deref() != Some(mark) {
+        return Ok(false);
+    }
+    let entries = async || -> Result<Option<u64>> {
+        let job = store.job(name).await?;
+        Ok(matches!(job.state, Stage::Unknown | Stage::Open).then_some(job.total + job.duplicates))
+    };
+    let Some(before) = entries().await? else { return Ok(false) };
+    tokio::time::sleep(SENDERS_SILENCE).await;
+    Ok(entries().await? == Some(before))
+}
+
+/// Whether the ledger has a job of that name that was neither lost nor left half sent.
+async fn has_been_used(ledger: &Ledger, name: &str) -> Result<bool> {
+    let state = ledger.job_state(&ledger.find_job(name).await?).await?;
+    Ok(matches!(state, None | Some(JobState::Finished)) && !ledger.summary(name).await?.is_empty())
 }

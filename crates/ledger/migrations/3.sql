@@ -20,7 +20,7 @@ ALTER TABLE ledger ADD COLUMN fleet {text};
 ALTER TABLE ledger ADD COLUMN epoch {text};
 ALTER TABLE ledger ADD COLUMN home {text};
 
--- `open`, `finished` or `lost`. It is NULL for a job that ended under an earlier format.
+-- `open`, `finished`, `lost` or `abandoned`. It is NULL for a job that ended under an earlier format.
 ALTER TABLE jobs ADD COLUMN state {text};
 CREATE INDEX jobs_unfinished ON jobs (state) WHERE state <> 'finished';
 

@@ -41,16 +41,7 @@ pub async fn store(session: &Session, jobs: Vec<JobRecord>) -> Result<(), Error>
     let latest: std::collections::BTreeMap<_, _> =
         jobs.into_iter().map(|job| (JobKey::new(&job.name, job.id), job)).collect();
     let rows = latest.into_iter().flat_map(|(JobKey { name, id }, job)| {
-        let state = if job.is_unfinished { "open" } else { "finished" };
-        values![
-            name,
-            id,
-            job.policy.as_str().to_owned(),
-            job.series,
-            job.max_credits,
-            job.reuse,
-            state.to_owned()
-        ]
+        values![name, id, job.policy.as_str().to_owned(), job.series, job.max_credits, job.reuse, job.state]
     });
     session.insert(&JOBS, rows.collect()).await
 }
@@ -90,7 +81,7 @@ impl Ledger {
                 series: row.get("series")?,
                 max_credits: row.get("max_credits_micros")?,
                 reuse: row.get("reuse")?,
-                is_unfinished: row.get::<Option<String>>("state")?.is_some_and(|state| state != "finished"),
+                state: row.get("state")?,
             })
         };
         Ok(self.pool.read(sql, job.cells(), read).await?.pop())

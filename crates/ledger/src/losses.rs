@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use creditfleet_model::Credits;
+use creditfleet_model::record::JobState;
 use jiff::civil::Date;
 
 use crate::sql::{Row, key, values};
@@ -42,21 +43,20 @@ impl Ledger {
     }
 
     /// Notes whether Redis still has a job that has not finished.
-    pub async fn note_unfinished(&self, job: &JobKey, is_lost: bool) -> Result<(), Error> {
+    pub async fn note_unfinished(&self, job: &JobKey, state: JobState) -> Result<(), Error> {
         let sql = "UPDATE jobs SET state = $3 WHERE name = $1 AND id = $2";
-        let (transaction, state) = (self.pool.begin().await?, if is_lost { "lost" } else { "open" });
-        transaction.session.query(sql, values![key(&job.name), job.id, state.to_owned()]).await?;
+        let transaction = self.pool.begin().await?;
+        transaction.session.query(sql, values![key(&job.name), job.id, state]).await?;
         transaction.commit().await
     }
 
-    /// Whether the job is known to be lost, or will be if Redis does not have it.
-    pub async fn is_unfinished(&self, job: &JobKey) -> Result<bool, Error> {
-        Ok(self.job_record(job).await?.is_some_and(|record| record.is_unfinished))
+    pub async fn job_state(&self, job: &JobKey) -> Result<Option<JobState>, Error> {
+        Ok(self.job_record(job).await?.and_then(|record| record.state))
     }
 
-    pub async fn is_lost(&self, job: &JobKey) -> Result<bool, Error> {
-        let sql = "SELECT 1 FROM jobs WHERE name = $1 AND id = $2 AND state = 'lost'";
-        Ok(!self.pool.read(sql, job.cells(), Ok).await?.is_empty())
+    /// Whether the job is known to be lost, or is so if Redis does not have it.
+    pub async fn is_unfinished(&self, job: &JobKey) -> Result<bool, Error> {
+        Ok(matches!(self.job_state(job).await?, Some(JobState::Open | JobState::Lost)))
     }
 
     /// The numbers of the rows that this life of the Redis data has given, up to the journal's entry `cursor`. `None`

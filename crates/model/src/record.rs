@@ -45,8 +45,28 @@ pub struct JobRecord {
     pub series: Option<String>,
     pub max_credits: Option<Credits>,
     pub reuse: Option<Reuse>,
-    /// Its end has not been seen. If Redis does not have it, it is lost.
-    pub is_unfinished: bool,
+    /// `None` for a job that ended under an earlier format.
+    pub state: Option<JobState>,
+}
+
+/// How far the ledger has seen a job come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    /// If Redis does not have it, it is lost.
+    Open,
+    Lost,
+    Finished,
+    /// Its sender died halfway, and nothing of it has run.
+    Abandoned,
+}
+
+impl JobState {
+    pub const ALL: [Self; 4] = [Self::Open, Self::Lost, Self::Finished, Self::Abandoned];
+
+    pub fn as_str(self) -> &'static str {
+        ["open", "lost", "finished", "abandoned"][self as usize]
+    }
 }
 
 /// The five figures of the books.

@@ -98,7 +98,7 @@ function jobs.log(tx, job)
     series = job.series,
     max_credits = job.capped and job.max_credits,
     reuse = job.reuse,
-    is_finished = job.state == 'finished',
+    state = job.ending == 'abandoned' and 'abandoned' or job.state == 'finished' and 'finished' or 'open',
   })
 end
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use creditfleet_model::Credits;
+use creditfleet_model::record::JobState;
 use creditfleet_model::result::Status;
 use creditfleet_model::reuse::Reuse;
 use creditfleet_model::task::Priority;
@@ -85,6 +86,7 @@ conversions! {
     Priority: Integer, |priority| priority as i64, |number| Priority::ALL.get(narrow::<usize>(number)?).copied();
     String: Text, |text| Cow::Owned(without_nul(text)), |text| Some(Cow::into_owned(text));
     Status: Text, |status| Cow::Borrowed(Status::as_str(status)), parse;
+    JobState: Text, |state| Cow::Borrowed(JobState::as_str(state)), |text| JobState::ALL.into_iter().find(|state| state.as_str() == text);
     Reuse: Text, |reuse| Cow::Owned(Reuse::to_string(&reuse)), parse;
     Date: Text, |day| Cow::Owned(Date::to_string(&day)), parse;
     Bytes: Bytes, Bytes::from, Some;

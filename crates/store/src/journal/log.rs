@@ -1,7 +1,7 @@
 //! The `log` of a journal entry: the rows that lua/modules/frame/journal.lua has gathered.
 
 use creditfleet_model::Credits;
-use creditfleet_model::record::{Attempt, Event, JobRecord};
+use creditfleet_model::record::{Attempt, Event, JobRecord, JobState};
 use jiff::civil::Date;
 
 use super::{Step, filled};
@@ -21,7 +21,7 @@ received! {
     LoggedEvent { at: u64, kind: String, job: String, text: String }
     LoggedJob {
         id: u64, name: String, policy: String, series: String, max_credits: OrFalse<i64>, reuse: String,
-        is_finished: Option<bool>,
+        state: Option<JobState>,
     }
 }
 
@@ -32,7 +32,7 @@ pub fn read(packed: &[u8], into: &mut Step) -> Result<()> {
     into.events.extend(log.events.into_iter().map(event));
     into.jobs.extend(log.jobs.into_iter().map(|job| JobRecord {
         id: job.id,
-        is_unfinished: job.is_finished == Some(false),
+        state: job.state,
         name: job.name,
         policy: job.policy.parse().unwrap_or_default(),
         series: filled(job.series),
