@@ -199,7 +199,7 @@ impl Ledger {
             let add = |mut row: Row| {
                 let request =
                     Fingerprint::of(&row.get::<String>("endpoint")?, &row.get::<String>("payload")?);
-                rows.add(request, scope, row.get("seq")?, row.get("finished_at_ms")?);
+                rows.add(request, scope, None, row.get("seq")?, row.get("finished_at_ms")?);
                 Ok(())
             };
             self.pool.read(sql, values![after, to, job.name.clone(), job.id, source.0], add).await?;

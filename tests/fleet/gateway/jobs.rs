@@ -143,3 +143,47 @@ fn a_job_keeps_its_other_members_and_cannot_respell_its_keys_tags() {
     let results = gateway.finish(&fleet, &key, "a");
     assert!(results.iter().map(|result| result["kept"]["order"].as_u64().unwrap()).eq(0..12));
 }
+
+#[test]
+fn a_lost_job_is_never_called_finished_and_only_its_key_gets_its_answers() {
+    let (mut fleet, redis) = Fleet::shared(crate::support::slow());
+    let gateway = Gateway::start(&mut fleet, json!({}));
+    let (key, other) = (new_key(&fleet, "app"), new_key(&fleet, "other"));
+    let _processes = fleet.start(1);
+    let order = json!({"job": "a", "tasks": searches(40)});
+    assert_eq!(gateway.post_job(&key, order.clone()).status, 201);
+    let status = || gateway.get(&key, "/_fleet/v1/jobs/a").json();
+    wait_for("some results", || status()["succeeded"].as_u64() >= Some(3));
+    redis.ask::<()>("FLUSHALL");
+    wait_for("the loss", || status()["state"] == "lost");
+    assert_eq!(status()["finished"], false);
+    fleet.until("the alert", |status| status["alerts"].to_string().contains("lost job a"));
+
+    for (key, has_answers) in [(&other, false), (&key, true)] {
+        assert_eq!(gateway.post_job(key, order.clone()).status, 201);
+        let results = gateway.finish(&fleet, key, "a");
+        let reused = results.iter().filter(|result| result["credits_total"] == 0).count();
+        assert_eq!((results.len(), reused >= 3, reused > 0), (40, has_answers, has_answers));
+    }
+}
+
+#[test]
+fn a_job_whose_sender_died_halfway_can_be_sent_again_at_once() {
+    let (mut fleet, redis) = Fleet::shared(json!({}));
+    let gateway = Gateway::start(&mut fleet, json!({}));
+    let key = new_key(&fleet, "app");
+    let _processes = fleet.start(1);
+    let order = |name: &str, count| json!({"job": name, "tasks": searches(count)});
+    assert_eq!(gateway.post_job(&key, order("whole", 3)).status, 201);
+    // What a gateway leaves that dies after the first of the same tasks.
+    redis.ask::<()>("COPY cf:{default}:file:whole cf:{default}:file:half");
+    redis.ask::<()>(
+        r#"XADD cf:{default}:inbox * job half id task-1 endpoint google/search payload {"q":"tea"}"#,
+    );
+    fleet.until("the remains", |status| {
+        status["queue"]["unadmitted"] == 1 && status["queue"]["open_jobs"] == 1
+    });
+    gateway.post_job(&key, order("half", 2)).refuses(409, "name_taken", "`half`");
+    assert_eq!(gateway.post_job(&key, order("half", 3)).status, 201);
+    assert_eq!(gateway.finish(&fleet, &key, "half").len(), 3);
+}
