@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 
-use creditfleet_ledger::{Cursor, JobKey};
+use creditfleet_ledger::{Charge, Cursor, JobKey};
 use creditfleet_model::Credits;
 use creditfleet_model::record::JobState;
 use creditfleet_store::journal::Step;
@@ -86,9 +86,9 @@ async fn lost_charges(
         let cost =
             charge.charged.unwrap_or(charge.price) - if charge.late { charge.price } else { Credits::ZERO };
         if cost > Credits::ZERO && !kept.contains(&(charge.call, charge.outcome)) {
-            let (JobKey { name, id }, tags) = (charge.job, charge.tags.unwrap_or_default());
+            let Charge { job, job_id, tags, day, charged, .. } = charge;
             let booking =
-                Booking { job: name, job_id: id, tags, day: charge.day, is_known: charge.charged.is_some() };
+                Booking { job, job_id, tags: tags.unwrap_or_default(), day, is_known: charged.is_some() };
             *lost.entry(booking).or_default() += cost;
         }
     }

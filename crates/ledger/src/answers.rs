@@ -13,7 +13,7 @@ use creditfleet_model::result::TaskResult;
 use creditfleet_model::reuse::{Fingerprint, Freshness, Reuse, is_young};
 use jiff::Timestamp;
 
-use crate::sql::{Row, Session, Table, Value, fitting, values};
+use crate::sql::{Row, Session, Table, Value, fitting, from_row, values};
 use crate::{Error, JobKey, Ledger};
 
 /// Appends wait for a write, so one takes only this many rows.
@@ -31,24 +31,28 @@ const ANSWERS: Table = Table {
 
 const ADVANCE: &str = "UPDATE ledger SET indexed_seq = $2 WHERE indexed_seq = $1 RETURNING indexed_seq";
 
-/// Where the answer to a request is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Found {
-    pub seq: i64,
-    pub fetched_at: Timestamp,
-    pub bytes: u64,
+from_row! {
+    /// Where the answer to a request is.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Found {
+        pub seq: i64,
+        pub fetched_at: Timestamp = "fetched_at_ms",
+        pub bytes: u64,
+    }
 }
 
-#[derive(Clone, Debug)]
-pub struct StoredAnswer {
-    /// The id of the task that paid for it.
-    pub paid_by: String,
-    pub fetched_at: Timestamp,
-    pub charge: Option<Credits>,
-    pub http_status: u16,
-    pub request_id: Option<String>,
-    pub content_type: Option<String>,
-    pub body: Bytes,
+from_row! {
+    #[derive(Clone, Debug)]
+    pub struct StoredAnswer {
+        /// The id of the task that paid for it.
+        pub paid_by: String = "id",
+        pub fetched_at: Timestamp = "finished_at_ms",
+        pub charge: Option<Credits> = "charged_micros",
+        pub http_status: u16,
+        pub request_id: Option<String>,
+        pub content_type: Option<String>,
+        pub body: Bytes,
+    }
 }
 
 /// Which answers to forget. All its conditions must hold.
@@ -225,16 +229,7 @@ impl Ledger {
             FROM answers JOIN bodies ON bodies.seq = answers.seq WHERE request {}",
             self.pool.dialect().is_in_list
         );
-        let read = |mut row: Row| {
-            Ok((
-                (row.get("request")?, row.get("request_rest")?),
-                Found {
-                    seq: row.get("seq")?,
-                    fetched_at: row.get("fetched_at_ms")?,
-                    bytes: row.get("bytes")?,
-                },
-            ))
-        };
+        let read = |mut row: Row| Ok(((row.get("request")?, row.get("request_rest")?), Found::read(row)?));
         let found = self.pool.read(&sql, values![list(keys().map(|(key, _)| key))], read).await?;
         let found: HashMap<(i64, i64), Found> = found.into_iter().collect();
         Ok(keys().map(|key| found.get(&key).copied()).collect())
@@ -268,24 +263,9 @@ impl Ledger {
             WHERE results.seq {}",
             self.pool.dialect().is_in_list
         );
-        let read = |mut row: Row| {
-            let answer = StoredAnswer {
-                paid_by: row.get("id")?,
-                fetched_at: row.get("finished_at_ms")?,
-                charge: row.get("charged_micros")?,
-                http_status: row.get("http_status")?,
-                request_id: row.get("request_id")?,
-                content_type: row.get("content_type")?,
-                body: row.get("body")?,
-            };
-            Ok((row.get("seq")?, answer))
-        };
-        Ok(self
-            .pool
-            .read(&sql, values![list(found.iter().map(|found| found.seq))], read)
-            .await?
-            .into_iter()
-            .collect())
+        let seqs = list(found.iter().map(|found| found.seq));
+        let read = |mut row: Row| Ok((row.get("seq")?, StoredAnswer::read(row)?));
+        Ok(self.pool.read(&sql, values![seqs], read).await?.into_iter().collect())
     }
 
     /// Stops answers from being reused, and says how many. Their results and bodies stay.

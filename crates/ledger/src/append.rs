@@ -4,7 +4,7 @@ use creditfleet_model::record::{Attempt, Event, JobRecord, Reconciliation};
 use creditfleet_model::result::TaskResult;
 
 use crate::schema::Identity;
-use crate::sql::{Row, Session, Table, key, values};
+use crate::sql::{Session, Table, from_row, key, values};
 use crate::{Error, Ledger, answers, attempts, history, jobs, results};
 
 const READ_CURSOR: &str = "SELECT journal, results FROM cursors WHERE epoch = $1";
@@ -16,22 +16,18 @@ const CURSORS: Table = Table {
         first_seq = COALESCE(cursors.first_seq, excluded.first_seq), last_seq = excluded.last_seq",
 };
 
-/// The last stored entries of the two Redis streams.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cursor {
-    pub journal: String,
-    pub results: String,
+from_row! {
+    /// The last stored entries of the two Redis streams.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Cursor {
+        pub journal: String,
+        pub results: String,
+    }
 }
 
 impl Default for Cursor {
     fn default() -> Self {
         Self { journal: "0-0".into(), results: "0-0".into() }
-    }
-}
-
-impl Cursor {
-    fn read(mut row: Row) -> Result<Self, Error> {
-        Ok(Self { journal: row.get("journal")?, results: row.get("results")? })
     }
 }
 

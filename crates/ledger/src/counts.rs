@@ -4,37 +4,41 @@ use creditfleet_model::Credits;
 use creditfleet_model::result::Status;
 
 use crate::jobs::LABEL;
-use crate::sql::Row;
+use crate::sql::{Row, from_row};
 use crate::{Error, JobKey, Ledger};
 
-/// Why some tasks did not succeed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reason {
-    pub status: Status,
-    pub reason: String,
-    pub count: u64,
-    /// One recent example.
-    pub detail: String,
+from_row! {
+    /// Why some tasks did not succeed.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Reason {
+        pub status: Status,
+        pub reason: String,
+        pub count: u64 = "total",
+        /// One recent example.
+        pub detail: String,
+    }
 }
 
-/// A job's current results at one endpoint, and what all its attempts there cost.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct EndpointSummary {
-    pub endpoint: String,
-    pub succeeded: u64,
-    pub failed: u64,
-    pub skipped: u64,
-    pub rejected: u64,
-    pub cancelled: u64,
-    pub confirmed: Credits,
-    pub unknown: Credits,
+from_row! {
+    /// A job's current results at one endpoint, and what all its attempts there cost.
+    #[derive(Clone, Debug, Default, PartialEq, Eq)]
+    pub struct EndpointSummary {
+        pub endpoint: String,
+        pub succeeded: u64,
+        pub failed: u64,
+        pub skipped: u64,
+        pub rejected: u64,
+        pub cancelled: u64,
+        pub confirmed: Credits,
+        pub unknown: Credits = "unreported",
+    }
 }
 
 impl Ledger {
     /// Every job that has results, from the earliest.
     pub async fn jobs_with_results(&self) -> Result<Vec<JobKey>, Error> {
-        let sql = "SELECT DISTINCT job, job_id FROM result_counts ORDER BY job_id, job";
-        self.pool.read(sql, [], |mut row| Ok(JobKey { name: row.get("job")?, id: row.get("job_id")? })).await
+        let sql = "SELECT DISTINCT job AS name, job_id AS id FROM result_counts ORDER BY 2, 1";
+        self.pool.read(sql, [], JobKey::read).await
     }
 
     /// How many tasks have failed and have no later result.
@@ -57,15 +61,7 @@ impl Ledger {
             "SELECT status, reason, CAST(SUM(tasks) AS BIGINT) AS total, COALESCE(MIN(detail), '') AS detail
             FROM result_counts WHERE job = $1 AND job_id = $2 AND status <> 'succeeded' AND tasks > 0
             GROUP BY status, reason ORDER BY 3 DESC, 1, 2";
-        let read = |mut row: Row| {
-            Ok(Reason {
-                status: row.get("status")?,
-                reason: row.get("reason")?,
-                count: row.get("total")?,
-                detail: row.get("detail")?,
-            })
-        };
-        self.pool.read(sql, self.find_job(job).await?.cells(), read).await
+        self.pool.read(sql, self.find_job(job).await?.cells(), Reason::read).await
     }
 
     /// A job by endpoint, in the order of their names.
@@ -86,19 +82,7 @@ impl Ledger {
             ) AS parts GROUP BY endpoint ORDER BY endpoint",
             Status::ALL.map(count).join(", ")
         );
-        let read = |mut row: Row| {
-            Ok(EndpointSummary {
-                endpoint: row.get("endpoint")?,
-                succeeded: row.get("succeeded")?,
-                failed: row.get("failed")?,
-                skipped: row.get("skipped")?,
-                rejected: row.get("rejected")?,
-                cancelled: row.get("cancelled")?,
-                confirmed: row.get("confirmed")?,
-                unknown: row.get("unreported")?,
-            })
-        };
-        self.pool.read(&sql, self.find_job(job).await?.cells(), read).await
+        self.pool.read(&sql, self.find_job(job).await?.cells(), EndpointSummary::read).await
     }
 
     /// The highest round of replay among a job's results, or 0.

@@ -21,10 +21,8 @@ impl Ledger {
         if count == 0 {
             return Ok(0);
         }
-        let transaction = self.pool.begin().await?;
         let sql = format!("DELETE FROM bodies WHERE seq IN (SELECT seq {OLDEST}) RETURNING seq");
-        let dropped = transaction.session.query(&sql, values![before, count]).await?.len();
-        transaction.commit().await?;
+        let dropped = self.pool.write(&sql, values![before, count]).await?.len();
         Ok(dropped as u64)
     }
 }

@@ -64,18 +64,14 @@ impl Ledger {
             terms.is_admin,
             Timestamp::now()
         ];
-        let transaction = self.pool.begin().await?;
-        let created = transaction.session.query(sql, row).await?;
-        transaction.commit().await?;
+        let created = self.pool.write(sql, row).await?;
         Ok((!created.is_empty()).then_some(secret))
     }
 
     /// Returns whether a key of that name was in force.
     pub async fn revoke_key(&self, name: &str) -> Result<bool, Error> {
         let sql = "UPDATE fleet_keys SET revoked_at_ms = $2 WHERE name = $1 AND revoked_at_ms IS NULL RETURNING hash";
-        let transaction = self.pool.begin().await?;
-        let revoked = transaction.session.query(sql, values![name.to_owned(), Timestamp::now()]).await?;
-        transaction.commit().await?;
+        let revoked = self.pool.write(sql, values![name.to_owned(), Timestamp::now()]).await?;
         Ok(!revoked.is_empty())
     }
 

@@ -9,9 +9,8 @@ impl Ledger {
     pub async fn note_owner(&self, job: &JobKey, owner: &FleetKey) -> Result<(), Error> {
         let sql =
             "INSERT INTO job_owners (job_name, owned_id, key_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-        let transaction = self.pool.begin().await?;
-        transaction.session.query(sql, values![key(&job.name), job.id, owner.id().to_owned()]).await?;
-        transaction.commit().await
+        self.pool.write(sql, values![key(&job.name), job.id, owner.id().to_owned()]).await?;
+        Ok(())
     }
 
     /// The id of the latest job of that name which the key has sent.

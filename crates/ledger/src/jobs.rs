@@ -4,7 +4,7 @@
 
 use creditfleet_model::record::JobRecord;
 
-use crate::sql::{Row, Session, Table, Value, key, values};
+use crate::sql::{Row, Session, Table, Value, from_row, key, values};
 use crate::{Error, Ledger};
 
 const JOBS: Table = Table {
@@ -19,11 +19,13 @@ const JOBS: Table = Table {
 pub const LABEL: &str = "CASE WHEN job_id < (SELECT MAX(id) FROM jobs WHERE name = job)
     THEN job || '#' || CAST(job_id AS TEXT) ELSE job END";
 
-/// One job, as the columns `job` and `job_id` have it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct JobKey {
-    pub name: String,
-    pub id: u64,
+from_row! {
+    /// One job, as the columns `job` and `job_id` have it.
+    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    pub struct JobKey {
+        pub name: String,
+        pub id: u64,
+    }
 }
 
 impl JobKey {
@@ -61,11 +63,7 @@ impl Ledger {
     /// Each job that has a series, with that series, from the earliest.
     pub async fn runs(&self) -> Result<Vec<(String, JobKey)>, Error> {
         let sql = "SELECT series, name, id FROM jobs WHERE series IS NOT NULL ORDER BY id, name";
-        self.pool
-            .read(sql, values![], |mut row| {
-                Ok((row.get("series")?, JobKey { name: row.get("name")?, id: row.get("id")? }))
-            })
-            .await
+        self.pool.read(sql, [], |mut row| Ok((row.get("series")?, JobKey::read(row)?))).await
     }
 
     /// `None` for a job that finished under format 1.

@@ -6,31 +6,30 @@ use creditfleet_model::Credits;
 use creditfleet_model::record::JobState;
 use jiff::civil::Date;
 
-use crate::sql::{Row, key, values};
+use crate::sql::{Row, from_row, key, values};
 use crate::{Error, JobKey, Ledger, results};
 
-/// What a row of `request_log` adds to the books.
-#[derive(Clone, Debug)]
-pub struct Charge {
-    pub call: String,
-    pub outcome: String,
-    pub job: JobKey,
-    pub tags: Option<String>,
-    pub day: Date,
-    pub charged: Option<Credits>,
-    pub price: Credits,
-    pub late: bool,
-}
-
-fn job_key(mut row: Row) -> Result<JobKey, Error> {
-    Ok(JobKey { name: row.get("name")?, id: row.get("id")? })
+from_row! {
+    /// What a row of `request_log` adds to the books.
+    #[derive(Clone, Debug)]
+    pub struct Charge {
+        pub call: String = "call_id",
+        pub outcome: String,
+        pub job: String,
+        pub job_id: u64,
+        pub tags: Option<String>,
+        pub day: Date,
+        pub charged: Option<Credits> = "charged_micros",
+        pub price: Credits = "price_micros",
+        pub late: bool,
+    }
 }
 
 impl Ledger {
     /// The jobs that Redis ought to have.
     pub async fn open_jobs(&self) -> Result<Vec<JobKey>, Error> {
         self.pool
-            .read("SELECT name, id FROM jobs WHERE state <> 'finished' AND state = 'open'", [], job_key)
+            .read("SELECT name, id FROM jobs WHERE state <> 'finished' AND state = 'open'", [], JobKey::read)
             .await
     }
 
@@ -39,15 +38,14 @@ impl Ledger {
         let sql =
             "SELECT name, id FROM jobs AS lost WHERE state <> 'finished' AND state = 'lost' AND NOT EXISTS (
             SELECT 1 FROM jobs WHERE name = lost.name AND id > lost.id AND state = 'finished') ORDER BY id";
-        self.pool.read(sql, [], job_key).await
+        self.pool.read(sql, [], JobKey::read).await
     }
 
     /// Notes whether Redis still has a job that has not finished.
     pub async fn note_unfinished(&self, job: &JobKey, state: JobState) -> Result<(), Error> {
         let sql = "UPDATE jobs SET state = $3 WHERE name = $1 AND id = $2";
-        let transaction = self.pool.begin().await?;
-        transaction.session.query(sql, values![key(&job.name), job.id, state]).await?;
-        transaction.commit().await
+        self.pool.write(sql, values![key(&job.name), job.id, state]).await?;
+        Ok(())
     }
 
     pub async fn job_state(&self, job: &JobKey) -> Result<Option<JobState>, Error> {
@@ -70,19 +68,7 @@ impl Ledger {
     pub async fn charges(&self, seqs: &RangeInclusive<i64>) -> Result<Vec<Charge>, Error> {
         let sql = "SELECT call_id, outcome, job, job_id, tags, day, charged_micros, price_micros, late
             FROM request_log WHERE seq BETWEEN $1 AND $2";
-        let read = |mut row: Row| {
-            Ok(Charge {
-                call: row.get("call_id")?,
-                outcome: row.get("outcome")?,
-                job: JobKey { name: row.get("job")?, id: row.get("job_id")? },
-                tags: row.get("tags")?,
-                day: row.get("day")?,
-                charged: row.get("charged_micros")?,
-                price: row.get("price_micros")?,
-                late: row.get("late")?,
-            })
-        };
-        self.pool.read(sql, values![*seqs.start(), *seqs.end()], read).await
+        self.pool.read(sql, values![*seqs.start(), *seqs.end()], Charge::read).await
     }
 
     /// The number and the job of each result with one of these numbers, in order.
@@ -90,7 +76,9 @@ impl Ledger {
         let sql =
             "SELECT seq, job AS name, job_id AS id FROM results WHERE seq BETWEEN $1 AND $2 ORDER BY seq";
         self.pool
-            .read(sql, values![*seqs.start(), *seqs.end()], |mut row| Ok((row.get("seq")?, job_key(row)?)))
+            .read(sql, values![*seqs.start(), *seqs.end()], |mut row| {
+                Ok((row.get("seq")?, JobKey::read(row)?))
+            })
             .await
     }
 

@@ -5,7 +5,7 @@ use jiff::civil::Date;
 
 use crate::attempts::SUCCESS;
 use crate::jobs::LABEL;
-use crate::sql::{Row, values};
+use crate::sql::{from_row, values};
 use crate::{Error, Ledger};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,19 +17,21 @@ pub enum By {
     Tag(String),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ReportRow {
-    /// Empty for the attempts with no job, or without the tag.
-    pub key: String,
-    pub calls: u64,
-    pub confirmed: Credits,
-    pub unknown_calls: u64,
-    /// At catalog price.
-    pub unknown: Credits,
-    /// What the answers that its tasks reused had cost. Only [`Ledger::report`] works it out.
-    pub saved: Credits,
-    /// There are successes with a reported charge, and each was under its price.
-    pub always_below_catalog: bool,
+from_row! {
+    #[derive(Clone, Debug, Default, PartialEq, Eq)]
+    pub struct ReportRow {
+        /// Empty for the attempts with no job, or without the tag.
+        pub key: String = "grouped",
+        pub calls: u64 = "all_calls",
+        pub confirmed: Credits = "all_confirmed_micros",
+        pub unknown_calls: u64 = "all_unknown_calls",
+        /// At catalog price.
+        pub unknown: Credits = "all_unknown_micros",
+        /// What the answers that its tasks reused had cost. Only [`Ledger::report`] works it out.
+        pub saved: Credits,
+        /// There are successes with a reported charge, and each was under its price.
+        pub always_below_catalog: bool,
+    }
 }
 
 impl Ledger {
@@ -49,15 +51,16 @@ impl Ledger {
                 (format!("COALESCE({}, '')", self.tag(name, &mut parameters)), attempts_as_totals())
             }
         };
-        let sums =
-            ["calls", "confirmed_micros", "unknown_calls", "unknown_micros", "below_price", "full_price"]
-                .map(|column| format!("CAST(SUM({column}) AS BIGINT) AS all_{column}"))
-                .join(", ");
+        let sums = ["calls", "confirmed_micros", "unknown_calls", "unknown_micros"]
+            .map(|column| format!("CAST(SUM({column}) AS BIGINT) AS all_{column}"))
+            .join(", ");
         let sql = format!(
-            "SELECT {key} AS grouped, {sums} FROM {source}
-            WHERE day BETWEEN $1 AND $2 AND calls > 0 GROUP BY 1 ORDER BY 1"
+            "SELECT {key} AS grouped, {sums}, CAST(0 AS BIGINT) AS saved,
+                CAST(CASE WHEN SUM(below_price) > 0 AND SUM(full_price) = 0 THEN 1 ELSE 0 END AS BIGINT)
+                    AS always_below_catalog
+            FROM {source} WHERE day BETWEEN $1 AND $2 AND calls > 0 GROUP BY 1 ORDER BY 1"
         );
-        self.pool.read(&sql, parameters, read).await
+        self.pool.read(&sql, parameters, ReportRow::read).await
     }
 
     /// What each day since `from` cost, with unknown charges at catalog price.
@@ -79,19 +82,4 @@ fn attempts_as_totals() -> String {
             CASE WHEN outcome = '{SUCCESS}' AND charged_micros >= price_micros THEN 1 ELSE 0 END AS full_price
         FROM request_log) AS attempts"
     )
-}
-
-fn read(mut row: Row) -> Result<ReportRow, Error> {
-    Ok(ReportRow {
-        key: row.get("grouped")?,
-        calls: row.get("all_calls")?,
-        confirmed: row.get("all_confirmed_micros")?,
-        unknown_calls: row.get("all_unknown_calls")?,
-        unknown: row.get("all_unknown_micros")?,
-        saved: Credits::ZERO,
-        always_below_catalog: matches!(
-            (row.get::<u64>("all_below_price")?, row.get::<u64>("all_full_price")?),
-            (1.., 0)
-        ),
-    })
 }

@@ -59,9 +59,7 @@ impl Ledger {
             "SELECT CAST(COALESCE(SUM(saved_micros), 0) AS BIGINT) FROM results WHERE reused_seq IS NOT NULL";
         Ok(self.pool.read(sql, [], Row::only).await?.pop().unwrap_or_default())
     }
-}
 
-impl Ledger {
     /// What a row of `results` is reported under, and the parameters of a query that uses it.
     fn result_key(&self, by: &By, period: &Period) -> (String, Vec<Value>) {
         let mut parameters = Vec::from(period.bounds());

@@ -10,8 +10,8 @@ mod value;
 use std::path::Path;
 
 pub use pool::Pool;
-pub(crate) use value::values;
 pub use value::{Row, Value, key};
+pub(crate) use value::{from_row, values};
 
 use crate::Error;
 

@@ -4,7 +4,7 @@ use creditfleet_model::Credits;
 use creditfleet_model::result::{Status, TaskResult};
 use jiff::Timestamp;
 
-use crate::sql::{Row, values};
+use crate::sql::{Row, from_row, values};
 use crate::{Error, Filter, JobKey, Ledger};
 
 /// `request_log` has no index by task, so attempts are sought in ever wider spans of rows before their result.
@@ -12,30 +12,34 @@ const SPANS: [i64; 3] = [50_000, 1_000_000, i64::MAX / 2];
 const ATTEMPTS_READ: u32 = 1000;
 const PAYLOAD_START: u32 = 200;
 
-/// A result without its long parts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ListedTask {
-    pub seq: i64,
-    pub id: String,
-    pub endpoint: String,
-    pub status: Status,
-    pub detail: Option<String>,
-    pub cost: Credits,
-    pub is_reused: bool,
-    pub payload_start: String,
+from_row! {
+    /// A result without its long parts.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct ListedTask {
+        pub seq: i64,
+        pub id: String,
+        pub endpoint: String,
+        pub status: Status,
+        pub detail: Option<String>,
+        pub cost: Credits,
+        pub is_reused: bool,
+        pub payload_start: String,
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LoggedAttempt {
-    pub number: u32,
-    pub sent_at: Timestamp,
-    pub outcome: String,
-    pub http_status: Option<u16>,
-    /// `None` is an unknown charge, which counts as `price`.
-    pub charged: Option<Credits>,
-    pub price: Credits,
-    pub latency_ms: u32,
-    pub request_id: Option<String>,
+from_row! {
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct LoggedAttempt {
+        pub number: u32 = "attempt",
+        pub sent_at: Timestamp = "sent_at_ms",
+        pub outcome: String,
+        pub http_status: Option<u16>,
+        /// `None` is an unknown charge, which counts as `price`.
+        pub charged: Option<Credits> = "charged_micros",
+        pub price: Credits = "price_micros",
+        pub latency_ms: u32,
+        pub request_id: Option<String>,
+    }
 }
 
 impl Ledger {
@@ -74,7 +78,7 @@ impl Ledger {
         for span in SPANS {
             let task =
                 values![seq - span, seq + SPANS[0], result.id.clone(), result.job.clone(), result.job_id];
-            attempts = self.pool.read(&sql, task, read_attempt).await?;
+            attempts = self.pool.read(&sql, task, LoggedAttempt::read).await?;
             if attempts.len() >= result.attempts as usize {
                 break;
             }
@@ -93,24 +97,12 @@ impl Ledger {
         let of_status =
             status.map(|status| format!("AND status = '{}'", status.as_str())).unwrap_or_default();
         let sql = format!(
-            "SELECT seq, id, endpoint, status, detail, total_micros + unknown_micros AS cost, reused_seq,
-                substr(payload, 1, {PAYLOAD_START}) AS payload_start
+            "SELECT seq, id, endpoint, status, detail, total_micros + unknown_micros AS cost,
+                COALESCE(reused_seq, 0) AS is_reused, substr(payload, 1, {PAYLOAD_START}) AS payload_start
             FROM results WHERE job = $1 AND job_id = $2 AND seq < $3 AND superseded = 0 {of_status}
             ORDER BY seq DESC LIMIT {count}"
         );
-        let read = |mut row: Row| {
-            Ok(ListedTask {
-                seq: row.get("seq")?,
-                id: row.get("id")?,
-                endpoint: row.get("endpoint")?,
-                status: row.get("status")?,
-                detail: row.get("detail")?,
-                cost: row.get("cost")?,
-                is_reused: row.get::<Option<i64>>("reused_seq")?.is_some(),
-                payload_start: row.get("payload_start")?,
-            })
-        };
-        self.pool.read(&sql, values![job.name.clone(), job.id, before], read).await
+        self.pool.read(&sql, values![job.name.clone(), job.id, before], ListedTask::read).await
     }
 
     /// What the answers that a job reused had cost.
@@ -119,17 +111,4 @@ impl Ledger {
             WHERE reused_seq IS NOT NULL AND job = $1 AND job_id = $2";
         Ok(self.pool.read(sql, job.cells(), Row::only).await?.pop().unwrap_or_default())
     }
-}
-
-fn read_attempt(mut row: Row) -> Result<LoggedAttempt, Error> {
-    Ok(LoggedAttempt {
-        number: row.get("attempt")?,
-        sent_at: row.get("sent_at_ms")?,
-        outcome: row.get("outcome")?,
-        http_status: row.get("http_status")?,
-        charged: row.get("charged_micros")?,
-        price: row.get("price_micros")?,
-        latency_ms: row.get("latency_ms")?,
-        request_id: row.get("request_id")?,
-    })
 }

@@ -3,31 +3,24 @@
 //! It knows its fleet by the epoch of the Redis data. Data that is new, as after a wipe, is the same fleet's if it has
 //! the same name and home. A home is where a Redis is: its address, or the folder of a private one.
 
-use crate::sql::{Row, key, values};
+use crate::sql::{from_row, key, values};
 use crate::{Error, Ledger};
 
 const READ: &str =
     "SELECT fleet, epoch, home, (SELECT count(*) FROM cursors WHERE cursors.epoch = $1) AS written
     FROM ledger WHERE fleet IS NOT NULL";
 
-struct Owner {
-    fleet: String,
-    epoch: String,
-    home: String,
-    /// The epoch that asks has written here, so if it is not the owner's it has been replaced.
-    has_written: bool,
+from_row! {
+    struct Owner {
+        pub fleet: String,
+        pub epoch: String,
+        pub home: String,
+        /// The epoch that asks has written here, so if it is not the owner's it has been replaced.
+        pub has_written: bool = "written",
+    }
 }
 
 impl Owner {
-    fn read(mut row: Row) -> Result<Self, Error> {
-        Ok(Self {
-            fleet: row.get("fleet")?,
-            epoch: row.get("epoch")?,
-            home: row.get("home")?,
-            has_written: row.get::<u64>("written")? > 0,
-        })
-    }
-
     /// Its name and home, unless it is the fleet that asks.
     fn if_other(self, fleet: &str, epoch: &str, homes: &[String]) -> Option<String> {
         let is_reborn = !self.has_written && self.fleet == fleet && homes.contains(&self.home);

@@ -73,6 +73,13 @@ impl Pool {
         rows.into_iter().map(read).collect()
     }
 
+    /// Runs one statement in a transaction of its own.
+    pub async fn write(&self, sql: &str, parameters: impl Into<Vec<Value>>) -> Result<Vec<Row>, Error> {
+        let transaction = self.begin().await?;
+        let rows = transaction.session.query(sql, parameters).await?;
+        transaction.commit().await.map(|()| rows)
+    }
+
     pub async fn begin(&self) -> Result<Transaction, Error> {
         let session = Loan::of(&self.writer).await?;
         if let Session::Sqlite(connection) = &*session {

@@ -31,6 +31,23 @@ macro_rules! values {
 }
 pub(crate) use values;
 
+/// Declares a struct, and its `read` from a row whose columns are named as its members are, or as `= "column"` says.
+macro_rules! from_row {
+    ($(#[$outer:meta])* $visibility:vis struct $name:ident {
+        $($(#[$inner:meta])* pub $member:ident: $kind:ty $(= $column:literal)?,)*
+    }) => {
+        $(#[$outer])*
+        $visibility struct $name { $($(#[$inner])* pub $member: $kind,)* }
+
+        impl $name {
+            pub(crate) fn read(mut row: $crate::sql::Row) -> Result<Self, $crate::Error> {
+                Ok(Self { $($member: row.get([$($column,)? stringify!($member)][0])?,)* })
+            }
+        }
+    };
+}
+pub(crate) use from_row;
+
 /// Text as an indexed column stores it.
 pub fn key(text: impl Into<String>) -> String {
     let mut text = without_nul(text.into());

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
+use creditfleet_model::json::pick::Picker;
 use creditfleet_model::json::{Pointer, quoted};
 use creditfleet_model::reply::{Answer, Item, Outcome};
 use creditfleet_model::suggest::excerpt;
@@ -12,7 +13,6 @@ use super::classify::Classifier;
 use super::format::Matching;
 use super::scrub::Scrubber;
 use super::{Profile, Response};
-use creditfleet_model::json::pick::Picker;
 
 pub(super) struct BatchReader {
     envelope: Classifier,

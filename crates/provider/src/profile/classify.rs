@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use creditfleet_model::Credits;
 use creditfleet_model::json::Pointer;
+use creditfleet_model::json::pick::{Picked, Picker};
 use creditfleet_model::reply::{Caveat, Item, Outcome};
 
 use super::Response;
 use super::format::{BodyFormat, ReplyShape, Rule, Verdict};
 use super::place::Source;
 use super::scrub::Scrubber;
-use creditfleet_model::json::pick::{Picked, Picker};
 
 const MAX_DETAIL_CHARS: usize = 300;
 const MAX_REQUEST_ID_BYTES: usize = 200;

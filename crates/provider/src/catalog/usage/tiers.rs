@@ -1,5 +1,7 @@
 //! A model's other rates: for long calls, and for a way of serving such as `priority` or a region.
 
+use std::collections::BTreeMap;
+
 use creditfleet_model::chain::is_unset;
 use creditfleet_model::json::Pointer;
 use creditfleet_model::suggest::excerpt;
@@ -9,7 +11,6 @@ use serde_json::Value;
 
 use super::metering::{Served, Variant};
 use super::{Rates, Usage};
-use std::collections::BTreeMap;
 
 const MAX_TIMES: f64 = 1000.0;
 /// The value by which a payload leaves the choice to the account's settings.
