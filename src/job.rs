@@ -1,14 +1,4 @@
 //! What `run`, `submit` and `replay` share.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `flags` | a job's flags, and its file |
-//! | `send` | naming a job, sending it, and its verdict |
-//! | `resume` | which earlier job a command may go on with |
-//! | `follow` | progress until it ends |
-//! | `summary` | how it ended |
-//! | `reuse` | what reuse would save |
-//! | `dry_run` | what it would cost |
 
 pub mod dry_run;
 pub mod flags;

@@ -1,13 +1,4 @@
 //! The `creditfleet` command.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `cli` | the commands and their flags |
-//! | `commands` | one file for each command |
-//! | `context` | the config, and the ways to Redis, the database and the provider |
-//! | `host` | a coordinator, a worker and the dashboard inside this process |
-//! | `job` | sending a job, following it, and summing it up |
-//! | `exit`, `output`, `logging`, `signals` | exit codes, the terminal, the log, Ctrl-C and SIGTERM |
 
 mod cli;
 mod commands;

@@ -1,17 +1,6 @@
 //! The creditfleet coordinator. One leads under a lease and does every duty; the others stand by.
 //!
 //! A duty waits for its cause and then does a round of work. The tests of the scripts call the rounds themselves.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `lead` | elections, and the opening and end of a term |
-//! | `term` | what the duties share, and the heartbeat that paces them |
-//! | `tasks` | taking tasks in, admitting jobs, serving stored answers, and ending what is left over |
-//! | `money` | reservations, allowances, the balance and reconciliation |
-//! | `rate` | AIMD |
-//! | `ledger` | from Redis into SQL, and dropping what is no longer needed |
-//! | `schedules` | recurring jobs, and the files of their results |
-//! | `watch` | what is wrong, and who is told |
 
 pub mod lead;
 pub mod ledger;

@@ -116,8 +116,8 @@ impl Term {
     pub async fn fresh_balance(&self) {
         self.nudge();
         self.until(|state| {
-            self.balance_wanted.fetch_or(!state.balance_is_fresh(), Ordering::Relaxed);
-            state.balance_is_fresh()
+            self.balance_wanted.fetch_or(!state.balance_is_fresh, Ordering::Relaxed);
+            state.balance_is_fresh
         })
         .await;
     }

@@ -1,19 +1,4 @@
 //! The creditfleet gateway: programs call it as they would call the provider.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `server` | connections, and the limits on them |
-//! | `access`, `keyring` | who is calling, and the keys in force |
-//! | `shares` | what keys share, and how much of it one may hold |
-//! | `body` | reading a request's body within limits |
-//! | `calls`, `routing`, `terms` | a request in the provider's shape: its endpoint, and what its headers ask for |
-//! | `exchange`, `idempotency` | from a task to its result, once |
-//! | `waiting`, `recalls` | handing results to callers, and taking back the tasks of those who left |
-//! | `answer`, `refusal` | what the caller gets |
-//! | `balance` | what a key may still spend |
-//! | `api`, `new_jobs`, `jobs` | the routes under `/_fleet/v1`: sending a job, and following it |
-//! | `names` | the names of a key's jobs, and whose a job is |
-//! | `in_force` | the config in force |
 
 mod access;
 mod answer;

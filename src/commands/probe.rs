@@ -160,7 +160,7 @@ async fn await_balance(store: &Store) -> Result<()> {
             bail!("{problem}");
         }
         let state = store.state().await?;
-        Ok((state.balance_is_fresh() || !state.has_leader()).then_some(()))
+        Ok((state.balance_is_fresh || !state.has_leader()).then_some(()))
     });
     // Failing a fresh balance, the books decide by their last.
     timeout(BALANCE_WAIT, read).await.unwrap_or(Ok(()))

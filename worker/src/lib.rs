@@ -1,10 +1,4 @@
 //! The creditfleet worker: claim, call, settle. Nothing that it holds matters after a crash.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `worker` | the loop that talks to Redis |
-//! | `calls` | the calls that are open, and the replies in hand |
-//! | `backoff` | standing aside while this worker cannot reach or use the provider |
 
 mod backoff;
 mod calls;

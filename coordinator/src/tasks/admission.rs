@@ -63,7 +63,7 @@ pub async fn decide(term: &Term, name: &str) -> Result<Decision, Error> {
             continue;
         };
         let (verdict, plan) = (ruling.decision.verdict, &ruling.decision.plan);
-        if verdict != Verdict::Admitted && !state.balance_is_fresh() {
+        if verdict != Verdict::Admitted && !state.balance_is_fresh {
             term.fresh_balance().await;
             continue;
         }

@@ -80,7 +80,7 @@ impl Group {
         match stop {
             Stop::Balance => term.fresh_balance().await,
             Stop::Repriced => term.covered().await,
-            Stop::Full => drop(term.until(|state| !state.results_full()).await),
+            Stop::Full => drop(term.until(|state| !state.results_full).await),
             Stop::Moved => {}
         }
         Ok(Self::empty(next_count))

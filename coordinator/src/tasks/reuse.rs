@@ -210,13 +210,13 @@ pub async fn tell(term: &Term, requests: &[Fingerprint]) -> Result<(), Error> {
 
 pub async fn serve(term: &Term) -> Duty {
     loop {
-        term.until(|state| state.answered > 0 && !state.results_full()).await;
+        term.until(|state| state.answered > 0 && !state.results_full).await;
         serve_all(term).await?;
     }
 }
 
 pub async fn serve_all(term: &Term) -> Result<(), Error> {
-    while !term.state().results_full()
+    while !term.state().results_full
         && let Some(answered) = term.leader.next_answered().await?
     {
         serve_a_turn(term, answered).await?;

@@ -9,13 +9,13 @@ use crate::term::{Duty, Term};
 
 pub async fn run(term: &Term) -> Duty {
     loop {
-        term.until(|state| state.made > 0 && !state.results_full()).await;
+        term.until(|state| state.made > 0 && !state.results_full).await;
         round(term).await?;
     }
 }
 
 pub async fn round(term: &Term) -> Result<(), Error> {
-    while !term.state().results_full()
+    while !term.state().results_full
         && let Some(Made { lane, job_name, job, tasks }) = term.leader.next_made().await?
     {
         let config = term.config();

@@ -115,7 +115,7 @@ async fn nothing_is_claimed_while_results_that_wait_for_sql_fill_their_room() {
     }
     let state = rig.state().await;
     assert!(
-        state.results_full() && (state.keep_bytes..state.keep_bytes * 11 / 10).contains(&state.written_bytes)
+        state.results_full && (state.keep_bytes..state.keep_bytes * 11 / 10).contains(&state.written_bytes)
     );
 
     let (keys, store) = (rig.store.keys(), &rig.store);

@@ -1,13 +1,4 @@
 //! A fleet's settings and their defaults.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `written`, `bounds`, `schedules` | the config as it is written |
-//! | `source`, `watch` | finding and reading its files, and following edits to them |
-//! | `template` | the config that `init` writes |
-//! | [`schedule`], [`window`] | jobs that recur, and limits over spans of time |
-//! | `values` | what each kind of setting may be |
-//! | `reading`, `writing` | the options for a task file and for results, which flags give too |
 
 mod bounds;
 mod reading;

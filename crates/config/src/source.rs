@@ -109,12 +109,12 @@ impl Source {
             return Err(Error::in_file(&self.path, Profile::unknown(provider)));
         }
         *provider = path.display().to_string();
-        Profile::parse(&read(&path)?).map_err(|cause| Error::in_file(&path, cause.to_string()))
+        Profile::parse(&read(&path)?).map_err(|cause| Error::in_file(&path, cause))
     }
 }
 
 pub fn read_catalog(path: &Path) -> Result<Catalog, Error> {
-    match Catalog::parse(&read(path)?).map_err(|cause| Error::in_file(path, cause.to_string()))? {
+    match Catalog::parse(&read(path)?).map_err(|cause| Error::in_file(path, cause))? {
         catalog if catalog.is_empty() => Err(Error::in_file(path, "lists no endpoints")),
         catalog => Ok(catalog),
     }

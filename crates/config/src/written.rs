@@ -49,16 +49,6 @@ pub(super) fn read<T>(
     check(written.value.trim()).map(Some).map_err(|cause| format!("line {line}: {key}: {cause}"))
 }
 
-/// A syntax error quotes the text at its place, which on some lines may be a password or a token.
-fn without_secrets(error: &yaml::Error, text: &str) -> String {
-    let line = error.line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default();
-    let said = error.to_string();
-    match said.split_once(", at `") {
-        Some((cause, _)) if line.contains("://") || line.contains("token") => cause.into(),
-        _ => said,
-    }
-}
-
 impl Config {
     /// Reads a config whose `provider` is built in. Paths stay as they are written.
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -72,7 +62,7 @@ impl Config {
         variable: impl Fn(&str) -> Option<String>,
         profile_of: impl FnOnce(&mut String) -> Result<Profile, String>,
     ) -> Result<Self, String> {
-        let file = yaml::parse::<File>(text).map_err(|error| without_secrets(&error, text))?;
+        let file = yaml::parse::<File>(text).map_err(|error| error.to_string())?;
 
         macro_rules! set {
             ($key:ident => $target:expr, $check:expr) => {

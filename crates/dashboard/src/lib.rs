@@ -1,13 +1,4 @@
 //! The dashboard, `/metrics` and `/healthz`. They need no leadership, so a standby serves them too.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `access` | who may look |
-//! | `dashboard`, `trend` | the front page, and its chart of the rate |
-//! | `job`, `task` | the page of one job, and of one task |
-//! | `upload`, `actions` | the page that takes a file, and what an admin key may do |
-//! | `frame` | what all pages share |
-//! | `metrics` | the fleet for Prometheus |
 
 mod access;
 mod actions;

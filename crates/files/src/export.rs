@@ -1,13 +1,4 @@
 //! Results as JSON Lines, CSV, TSV or a workbook.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `record`, `ranks` | a row's values: of a result, of one of its elements, or of a chain of pages |
-//! | `columns` | the values that `--columns` chooses |
-//! | `misses` | a pointer or a column that no result has |
-//! | `sheet` | rows laid out in columns |
-//! | `delimited`, `workbook` | a sheet as CSV or TSV, and as `.xlsx` |
-//! | `destination` | a file that appears whole or not at all |
 
 mod columns;
 mod delimited;

@@ -1,19 +1,4 @@
 //! Task files, checked whole before anything is sent.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `format` | telling what a file is |
-//! | `json`, `keywords`, `workbook` | one format each |
-//! | `unpacking` | what a workbook would take once it is unpacked |
-//! | `table`, `cells` | a table's rows into tasks |
-//! | `header`, `mapped`, `column` | its header, with and without `--map`, and what each column means |
-//! | `kept` | the columns that come back with the results |
-//! | `returned` | a sheet of results that is given back as tasks |
-//! | `lookalike` | a table that would pass for a list of keywords |
-//! | `fill` | a payload made from a template and a row |
-//! | `given` | the values that a job gives its tasks |
-//! | `collector` | the checks that all formats share |
-//! | `checked` | the tasks that passed |
 
 mod cells;
 mod checked;

@@ -62,8 +62,8 @@ pub async fn fresh_funds(store: &Store) -> Result<(Funds, bool)> {
     let give_up = Instant::now() + BALANCE_WAIT;
     loop {
         let state = store.state().await?;
-        if state.balance_is_fresh() || Instant::now() >= give_up {
-            return Ok((state.funds(), state.balance_is_fresh()));
+        if state.balance_is_fresh || Instant::now() >= give_up {
+            return Ok((state.funds(), state.balance_is_fresh));
         }
         sleep(BALANCE_POLL).await;
     }
@@ -84,7 +84,7 @@ impl Question<'_> {
             pace: self.pace,
             now: state.time(),
             low_runs: store.low_runs(self.options.series.as_deref()).await?,
-            config: &config,
+            config,
         };
         let mut standings = standings(config, store, ledger, &state).await?;
         if let Some(job) = self.supersedes {

@@ -1,16 +1,4 @@
 //! What the command line, the gateway and the dashboard all do with jobs.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `order` | a job's options, as JSON gives them |
-//! | `forecast` | which of its tasks need no call |
-//! | `priced` | its tasks by price |
-//! | [`in_force`] | the settings by which the leader admits it |
-//! | `estimate` | what it would cost, and what its verdict would be |
-//! | `send` | naming it and sending it |
-//! | `submit` | a request over HTTP, which is priced before it is sent |
-//! | [`replay`] | a further round for its tasks that have no data |
-//! | `download` | its results as a stream |
 
 mod download;
 mod estimate;

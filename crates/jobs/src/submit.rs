@@ -80,7 +80,7 @@ impl Submission<'_> {
         let mut question =
             Question { file, options, funds: state.funds(), pace: state.pace(), supersedes: None };
         let mut estimate = question.answer(config, store, Some(ledger)).await?;
-        if estimate.ruling.decision.verdict != Verdict::Admitted && !state.balance_is_fresh() {
+        if estimate.ruling.decision.verdict != Verdict::Admitted && !state.balance_is_fresh {
             (question.funds, _) = fresh_funds(store).await?;
             estimate = question.answer(config, store, Some(ledger)).await?;
         }

@@ -1,24 +1,4 @@
 //! The SQL ledger of creditfleet, on SQLite or Postgres.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `schema` | opening a ledger: its tables, id and format |
-//! | `append` | storing a batch exactly once |
-//! | `attempts` | writing `request_log` and its totals |
-//! | `results` | writing results, their bodies and their counts |
-//! | `kept` | the cells that come back with results |
-//! | `jobs` | jobs, and which one a name means |
-//! | `pages` | reading results |
-//! | `tasks` | one task's result and attempts |
-//! | `counts` | how a job's tasks ended |
-//! | `report` | what was spent |
-//! | `answers`, `savings` | the answers that may be reused, and what that has saved |
-//! | `history` | reconciliation windows and events |
-//! | `fleet_keys` | the keys by which programs use the gateway |
-//! | `expiry` | dropping old bodies |
-//! | `tags` | tags in a form that SQL can query |
-//! | `sql` | one way to talk to both databases |
-//! | `error` | what went wrong, and whether to try again |
 
 mod answers;
 mod append;

@@ -1,10 +1,4 @@
 //! Tasks that lead to further ones: later pages, and follow-ups made from an answer.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `until` | the item at which the pages stop |
-//! | `site` | which site a hit belongs to |
-//! | `then` | follow-ups, and their payloads |
 
 pub mod site;
 mod then;

@@ -7,29 +7,11 @@ use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, IntoDeseriali
 use serde_saphyr::Error as Cause;
 use serde_saphyr::budget::BudgetBreach;
 
+use crate::input::Error;
 use crate::suggest;
 
 /// What all values may come to, with each alias counted as what it stands for.
 const MAX_TEXT_BYTES: usize = 16 << 20;
-
-/// What is wrong with a file. It displays as one line.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
-    /// Counted from 1.
-    pub line: Option<u64>,
-    pub message: String,
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "line {line}: {}", self.message),
-            None => f.write_str(&self.message),
-        }
-    }
-}
-
-impl std::error::Error for Error {}
 
 /// A file with nothing but blanks and comments is an empty map.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
@@ -63,10 +45,18 @@ fn explain(cause: &Cause, text: &str) -> Error {
         other => {
             let said = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
             let said = said.split(" at line ").next().unwrap_or_default();
+            // On some lines, the text at the place of a syntax error may be a password or a token.
+            let line =
+                place.and_then(|place| text.lines().nth(place.line() as usize - 1)).unwrap_or_default();
+            let value = value.filter(|_| !line.contains("://") && !line.contains("token"));
             value.map_or_else(|| said.into(), |value| format!("{said}, at `{value}`"))
         }
     };
-    Error { line: place.map(|place| place.line()), message: message.replace(char::is_control, " ") }
+    Error {
+        line: place.map(|place| place.line()),
+        cause: message.replace(char::is_control, " "),
+        ..Error::default()
+    }
 }
 
 /// The text from a place to the end of its value. A URL's password is left out.

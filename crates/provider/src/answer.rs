@@ -1,9 +1,4 @@
 //! What a task's answer leads to.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `page` | what one page shows |
-//! | `step` | the next page or the reason for none, and the follow-ups |
 
 mod page;
 #[cfg(test)]

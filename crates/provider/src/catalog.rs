@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use creditfleet_model::reuse::Reuse;
-use creditfleet_model::{Credits, json, suggest, units, yaml};
+use creditfleet_model::{Credits, input, json, suggest, units, yaml};
 use serde::{Deserialize, Serialize};
 
 use self::additions::Addition;
@@ -85,7 +85,7 @@ pub enum FieldType {
 }
 
 impl Catalog {
-    pub fn parse(text: &str) -> Result<Self, yaml::Error> {
+    pub fn parse(text: &str) -> Result<Self, input::Error> {
         yaml::parse(text)
     }
 

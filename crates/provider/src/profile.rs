@@ -1,15 +1,4 @@
 //! How to talk to one provider. A profile is data: the built-in ones are in `profiles/`.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `format`, `place` | a profile as it is written |
-//! | `protocol` | a profile and a key, ready for use |
-//! | `request` | payloads into queries and bodies |
-//! | `classify` | a reply into an outcome and a charge |
-//! | `batch` | a batch's answers matched to its payloads |
-//! | `balance` | the balance call's reply |
-//! | `headers` | `Retry-After` and announced limits |
-//! | `scrub` | the key out of what comes back |
 
 mod balance;
 mod batch;
@@ -25,7 +14,7 @@ pub mod serving;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use creditfleet_model::{suggest, yaml};
+use creditfleet_model::{input, suggest, yaml};
 use serde::Deserialize;
 
 pub use self::balance::BalanceError;
@@ -101,7 +90,7 @@ impl Profile {
         suggest::unknown("provider", name, Self::BUILTIN.iter().copied())
     }
 
-    pub fn parse(text: &str) -> Result<Self, yaml::Error> {
+    pub fn parse(text: &str) -> Result<Self, input::Error> {
         yaml::parse(text)
     }
 

@@ -1,15 +1,5 @@
 //! The leading coordinator's side of the scripts. Each call fails with [`Error::Deposed`]
 //! once another leads.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `settings` | limits, prices and the calendar |
-//! | `intake` | the inbox |
-//! | `admission` | verdicts |
-//! | `cover` | keeping reservations up to date |
-//! | `reuse` | twins and stored answers |
-//! | `books` | the balance, reconciliation, and what SQL has stored |
-//! | `losses` | what Redis has lost |
 
 mod admission;
 mod books;

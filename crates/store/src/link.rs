@@ -1,13 +1,5 @@
 //! The way to Redis: one server, the primary that Sentinels name, or a Cluster.
 //!
-//! | Module | Job |
-//! | --- | --- |
-//! | `address` | reads a URL |
-//! | `dial` | opens connections, and tells the pool which to keep |
-//! | `connection` | sends on one, and tells which errors spoil it |
-//! | `sentinel` | follows the primary through failovers |
-//! | `checks` | the server's version and settings |
-//!
 //! Nothing here sends a command twice. One that failed may still have run, and only the caller
 //! knows whether that matters.
 

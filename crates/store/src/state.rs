@@ -108,7 +108,7 @@ record! {
         /// The provider has a balance call.
         pub metered: bool,
         pub balance_at: u64,
-        balance_is_fresh: bool,
+        pub balance_is_fresh: bool,
         pub balance_asked_at: u64,
         pub permanent: Credits,
         pub expiring: Credits,
@@ -147,7 +147,7 @@ record! {
 
         /// Entries that SQL has yet to store.
         pub journal: u64,
-        results_full: bool,
+        pub results_full: bool,
         pub keep_bytes: u64,
         pub written_bytes: u64,
         pub stored_bytes: u64,
@@ -196,10 +196,6 @@ impl State {
         self.journal == 0 || job.finished_at.is_none_or(|at| stored_ms > at.as_millisecond())
     }
 
-    pub fn results_full(&self) -> bool {
-        self.results_full
-    }
-
     /// Why nothing is sent, if the fleet is paused.
     pub fn pause(&self) -> Option<&str> {
         if !self.paused.is_empty() {
@@ -207,7 +203,7 @@ impl State {
         } else if self.empty_at > 0 {
             Some("the account is out of credits")
         } else {
-            self.results_full().then_some("results.keep is full of results that wait for the database")
+            self.results_full.then_some("results.keep is full of results that wait for the database")
         }
     }
 
@@ -218,10 +214,6 @@ impl State {
 
     pub fn pace(&self) -> Pace {
         Pace { credits_per_second: self.rate, requests_per_second: self.request_limit() }
-    }
-
-    pub fn balance_is_fresh(&self) -> bool {
-        self.balance_is_fresh
     }
 
     /// The last reading of the balance.

@@ -110,7 +110,7 @@ async fn a_split_shares_a_call_among_its_users(database: &Database) {
         (stored.source, stored.reused) = (None, Some(reused.clone()));
         stored
     };
-    let attempts = vec![attempt("call", Some("0.5")).into()];
+    let attempts = vec![attempt("call", Some("0.5"))];
     assert!(
         ledger.append(Batch { attempts, ..batch(1, ["k", "k", "l"].map(user).into(), true) }).await.unwrap()
     );

@@ -1,10 +1,4 @@
 //! Models' rates and limits from a price list in the form of LiteLLM's `model_prices_and_context_window.json`.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `listing` | one model's entry, as the catalog has it |
-//! | `merge` | putting that in the catalog, beside what its user wrote |
-//! | `openrouter` | OpenRouter's own list, in that form |
 
 mod listing;
 mod merge;

@@ -1,10 +1,4 @@
 //! Prices by what a call turns out to use. `bound` works out the most beforehand, and `metering` the charge after.
-//!
-//! | Module | Job |
-//! | --- | --- |
-//! | `payload` | what a payload brings in besides its own text |
-//! | `tiers` | other rates, for long calls and for a way of serving |
-//! | `tools` | tools, and what the provider charges for running them |
 
 mod bound;
 mod metering;
