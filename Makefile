@@ -1,11 +1,12 @@
 # Each target first installs the system packages that it lacks, and says so.
 
-.PHONY: help demo quick test clients lint bench chaos
+.PHONY: help demo quick test soak clients lint bench chaos
 
 help:
 	@echo "make demo    run the whole product against a simulated provider"
 	@echo "make quick   run the tests that need only Redis"
 	@echo "make test    run all the tests"
+	@echo "make soak    run the random tests until each has met 10,000 faults"
 	@echo "make clients run vendors' Python clients through the gateway"
 	@echo "make lint    check formatting, clippy, stylua, luacheck, ruff and mypy"
 	@echo "make bench   measure the money saved, the speed and the memory"
@@ -26,6 +27,12 @@ quick:
 test:
 	@scripts/need redis redis-cli postgres openssl chromium chromedriver promtool node node-redis python-redis
 	cargo test --workspace
+
+FAULTS = 10000
+
+soak:
+	@scripts/need redis
+	FAULTS=$(FAULTS) cargo test --workspace --test scripts -- interleavings:: bounded::
 
 clients:
 	@scripts/need redis python-venv

@@ -1,10 +1,11 @@
 """Runs the named benchmarks or parts of one, or all:  measure.py [NAME...]
 
-BENCH_SCALE=0.05 shrinks money, ordering, chains, tickets, clients and windows for a trial.
+BENCH_SCALE=0.05 shrinks money, ordering, chains, tickets, clients, waiting, cancelling and windows for a trial.
 """
 
 import sys
 
+from cancelling import cancelling
 from chains import chains, tickets
 from clients import clients
 from gateway import PARTS as GATEWAY_PARTS
@@ -17,10 +18,11 @@ from reuse import PARTS as REUSE_PARTS
 from reuse import reuse
 from scale import jobs, million
 from versus import versus
+from waiting import waiting
 from windows import windows
 
 SPEED = versus, gateway, workers, idle
-SCALE = million, ordering, jobs, replies, endless, reuse, chains, tickets, clients
+SCALE = million, ordering, jobs, replies, endless, reuse, chains, tickets, clients, waiting, cancelling
 BENCHMARKS = {run.__name__: run for run in (money, *SPEED, *SCALE, hidden, windows)}
 CHOICES = BENCHMARKS | GATEWAY_PARTS | REUSE_PARTS
 

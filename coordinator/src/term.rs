@@ -172,7 +172,7 @@ impl Term {
 }
 
 pub fn is_idle(state: &State) -> bool {
-    state.open + state.inbox + state.starting + state.sweeping == 0
+    (state.open == 0 || state.all_wait_for_credits()) && state.inbox + state.starting + state.sweeping == 0
 }
 
 pub fn micros(duration: Duration) -> u64 {

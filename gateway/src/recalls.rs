@@ -1,4 +1,4 @@
-//! Taking back the tasks of callers who have left. Each search of the lanes serves all who left since the last.
+//! Taking back the tasks of callers who have left. Each round serves all who left since the last.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::locked;
 
 const IDS_AT_ONCE: usize = 1000;
-/// Between two searches.
+/// Between two rounds.
 const REST: Duration = Duration::from_millis(10);
 const RETRY: Duration = Duration::from_millis(250);
 const FORGET_EVERY: Duration = Duration::from_secs(1);
@@ -86,8 +86,7 @@ async fn cancel(store: &Store, ids: &[String]) -> creditfleet_store::Result<Opti
     let withdrawn = store.withdraw_from_inbox(ids).await?;
     let taken_in: Vec<_> =
         ids.iter().zip(&withdrawn).filter(|(_, is)| !**is).map(|(id, _)| id.clone()).collect();
-    let recalled =
-        if taken_in.is_empty() { Default::default() } else { store.cancel_tasks(Some(&taken_in)).await? };
+    let recalled = store.cancel_calls(&taken_in).await?;
     let in_flight: HashSet<_> = recalled.in_flight.iter().collect();
     let fate = |(id, is_withdrawn)| match (is_withdrawn, in_flight.contains(id)) {
         (true, _) => Fate::Withdrawn,

@@ -23,17 +23,17 @@ macro_rules! embed {
 const SCRIPTS: &[File] = embed!("scripts":
     worker [claim renew settle]
     leader [admit alert allot allowances answered balance bookmark catalog configure count_clients cover
-        days drop_stored end_repricing intake lead missed_run note_lost pace place_made plan rebook reconcile recover resign
-        restore serve_answers shed sort_twins sweep tick transfer trim unallot]
+        days drop_stored end_repricing holders intake lead missed_run note_lost pace place_made plan rebook
+        reconcile recover relieve resign restore serve_answers shed sort_twins sweep tick transfer trim unallot]
     commands [amend ask_balance cancel find_ticket hold inspect learned_prices migrate pause probe read
-        recall snapshot supersede]
+        recall recall_calls snapshot supersede]
 );
 
 const MODULES: &[File] = embed!("modules":
     frame [alerts amounts calendar fleet journal keys records strict transition units view wire]
     queue [arrivals chains ending jobs lanes parking tasks turns waiting]
     reuse [twin_index twins]
-    money [allowances balance books budgets over_allowance prices reconciliation reservations]
+    money [allotments allowances balance books budgets prices reconciliation reservations shortage waiters]
     pace [endpoints idle_workers limiters models pauses signals suspects windows]
     calls [batches calls claims grants late_replies outcomes patience sending tickets]
     upgrade [format1]

@@ -1,94 +1,135 @@
-//! Keeping admitted work covered after retries and price rises, and skipping what cannot be when its turn comes.
+//! Finding credits for admitted work that lacks them, and skipping what cannot have any when its turn comes.
+//!
+//! The scripts list the jobs and the budgets for which something has changed, and a round looks only at those.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use creditfleet_model::Credits;
-use creditfleet_rules::money::cover::{Standing, transfers};
+use creditfleet_model::task::Priority;
+use creditfleet_rules::money::cover::{Holders, Standing, Waiter, transfers};
+use creditfleet_store::leader::FLEET;
 use creditfleet_store::state::State;
 
 use crate::Error;
 use crate::term::{Duty, Term};
 
-/// How often jobs that lack credits are looked at, and how old the balance may be meanwhile.
-const RECHECK_US: u64 = 250_000;
+/// The rest after a round. It may look at every running job, so it is longer where there are many.
+const REST_US: u64 = 100_000;
+const REST_A_JOB_US: u64 = 1_000;
+/// How old the balance may be while work lacks credits.
 const BALANCE_AGE_US: u64 = 4_000_000;
-/// Finding less urgent work to take credits from means looking at every job, so it is done less often.
-const SHARING_US: u64 = 1_000_000;
 
 pub async fn run(term: &Term) -> Duty {
-    let (mut rested_at, mut shared_at) = (0, 0);
+    // A round that was cut short may have taken some budgets off the list.
+    term.leader.stir_all().await?;
+    let mut rested_at = 0;
     loop {
-        let state = term
-            .until(|state| state.covered != state.repriced || (state.short > 0 && state.now >= rested_at))
-            .await;
-        round(term, &state, &mut shared_at).await?;
+        let is_due = |state: &State| {
+            let is_old = state.now > state.balance_at + BALANCE_AGE_US;
+            term.balance_wanted.fetch_or(state.wants_credits && is_old, Ordering::Relaxed);
+            state.covered != state.repriced || (state.has_news_of_credits && state.now >= rested_at)
+        };
+        let state = term.until(is_due).await;
+        round(term, &state).await?;
         term.nudge();
-        rested_at = term.state().now + RECHECK_US;
+        rested_at = term.state().now + REST_US + REST_A_JOB_US * state.open_jobs;
     }
 }
 
-/// `shared_at` is when every job was last looked at.
-pub async fn round(term: &Term, state: &State, shared_at: &mut u64) -> Result<(), Error> {
-    let is_repriced = state.covered != state.repriced;
-    let mut jobs =
-        if is_repriced { Vec::new() } else { top_up(term, &term.leader.short_jobs().await?, state).await? };
-    let may_skip = jobs.iter().any(|job| is_overdue(term, job));
-    let may_skip = may_skip
-        && (jobs.iter().any(|job| job.is_capped && is_overdue(term, job))
-            || !may_come_back(term, state).await?);
-    if may_skip {
-        term.fresh_balance().await;
+pub async fn round(term: &Term, state: &State) -> Result<(), Error> {
+    if state.covered != state.repriced {
+        share_out(term, state).await?;
+        term.leader.covered(state.repriced).await?;
+        term.leader.stir_all().await?;
     }
-    let wants_sharing =
-        jobs.iter().any(Standing::could_use_a_transfer) && state.now >= *shared_at + SHARING_US;
-    if is_repriced || may_skip || wants_sharing {
-        (jobs, *shared_at) = (share_out(term, state).await?, state.now);
+    relieve(term, FLEET, state).await?;
+    for budget in term.leader.stirred_budgets().await?.iter().filter(|budget| *budget != FLEET) {
+        relieve(term, budget, state).await?;
     }
-    for job in jobs.iter().filter(|job| may_skip && is_overdue(term, job)) {
-        if job.is_capped || !may_come_back(term, state).await? {
-            term.leader.skip_stalled(&job.job).await?;
+    let mut jobs = Vec::new();
+    for name in term.leader.short_jobs().await? {
+        jobs.push(keep_to_its_cap(term, &name, state).await?);
+    }
+    // Urgent work is covered before its turn, since less urgent work might spend the credits meanwhile.
+    if jobs.iter().any(Standing::could_use_a_transfer) {
+        pass_on(term, &term.leader.holders(FLEET, Priority::P0).await?, jobs).await?;
+    }
+    Ok(())
+}
+
+/// Sees to a budget's waiters, the most urgent first, up to one that has something left to wait for.
+async fn relieve(term: &Term, budget: &str, state: &State) -> Result<(), Error> {
+    while let Some(waiter) = term.leader.relieve(budget).await? {
+        let holders = term.leader.holders(budget, waiter.priority).await?;
+        if holders.has_freed {
+            continue;
+        }
+        if budget == FLEET && waiter.priority < Priority::P3 {
+            let (standing, _) = term.leader.top_up(&waiter.job, state.repriced).await?;
+            if pass_on(term, &holders, vec![standing]).await? {
+                continue;
+            }
+        }
+        let may_skip = !holders.may_give_back() && (budget != FLEET || are_the_books_final(term, &waiter));
+        if !may_skip || !term.leader.skip(&waiter).await? {
+            break;
         }
     }
-    if jobs.iter().any(|job| job.lacking() > Credits::ZERO) {
-        term.balance_wanted.fetch_or(state.now > state.balance_at + BALANCE_AGE_US, Ordering::Relaxed);
-    }
-    Ok(term.leader.covered(state.repriced).await?)
+    Ok(())
 }
 
-/// Whether any job's reservation may yet come back unspent.
-async fn may_come_back(term: &Term, state: &State) -> Result<bool, Error> {
-    Ok(top_up(term, &term.leader.bounded_jobs().await?, state).await?.iter().any(Standing::may_give_back))
-}
-
-async fn top_up(term: &Term, names: &[String], state: &State) -> Result<Vec<Standing>, Error> {
-    let mut jobs = Vec::new();
-    for name in names {
-        jobs.push(term.leader.top_up(name, state.repriced).await?);
-    }
-    Ok(jobs)
-}
-
-/// Covers every job, the most urgent work first. Returns those that lacked credits, as they stand afterwards.
-pub async fn share_out(term: &Term, state: &State) -> Result<Vec<Standing>, Error> {
-    let mut names = term.store.open_jobs().await?;
-    names.push(String::new());
-    let mut jobs = top_up(term, &names, state).await?;
-    // One job's surplus may be what an earlier one lacks.
-    for job in jobs.iter_mut().filter(|job| job.lacking() > Credits::ZERO) {
-        *job = term.leader.top_up(&job.job, state.repriced).await?;
-    }
-    for transfer in transfers(&jobs) {
-        term.leader.transfer(&transfer).await?;
-    }
-    top_up(term, &term.leader.short_jobs().await?, state).await
-}
-
-fn is_overdue(term: &Term, job: &Standing) -> bool {
-    let (config, state) = (&term.config(), term.state());
+/// Whether neither the waiter's open calls, nor reconciliation, nor a top-up may have credits for it.
+fn are_the_books_final(term: &Term, waiter: &Waiter) -> bool {
+    let (config, state) = (term.config(), term.state());
     let reconciling_time = match state.unknown > Credits::ZERO && state.metered {
         true => config.reconcile.window + config.reconcile.billing_lag,
         false => Duration::ZERO,
     };
-    job.is_overdue(config.timeouts.request, reconciling_time)
+    let is_overdue = waiter.is_overdue(config.timeouts.request, reconciling_time);
+    term.balance_wanted.fetch_or(is_overdue && !state.balance_is_fresh, Ordering::Relaxed);
+    is_overdue && state.balance_is_fresh
+}
+
+/// Covers a job, and skips the tasks that its own `max_credits` does not reach.
+async fn keep_to_its_cap(term: &Term, job: &str, state: &State) -> Result<Standing, Error> {
+    loop {
+        let (standing, waiter) = term.leader.top_up(job, state.repriced).await?;
+        match waiter.filter(|waiter| waiter.is_overdue(term.config().timeouts.request, Duration::ZERO)) {
+            Some(waiter) if term.leader.skip(&waiter).await? => {}
+            _ => return Ok(standing),
+        }
+    }
+}
+
+/// Passes the fleet's credits from less urgent flexible work to more urgent. Returns whether any have passed.
+async fn pass_on(term: &Term, holders: &Holders, mut short: Vec<Standing>) -> Result<bool, Error> {
+    let mut jobs: Vec<_> = holders.jobs.iter().map(|holder| holder.standing.clone()).collect();
+    short.retain(|job| jobs.iter().all(|holder| holder.job != job.job));
+    jobs.append(&mut short);
+    let mut has_passed = false;
+    for transfer in transfers(&jobs) {
+        has_passed |= term.leader.transfer(&transfer).await? > Credits::ZERO;
+    }
+    Ok(has_passed)
+}
+
+/// Covers every job at the prices in force, the most urgent work first. Returns whether some still lack credits.
+pub async fn share_out(term: &Term, state: &State) -> Result<bool, Error> {
+    let mut names = term.store.open_jobs().await?;
+    names.push(String::new());
+    let mut short = Vec::new();
+    // One job's surplus may be what an earlier one lacks.
+    for _ in 0..2 {
+        short.clear();
+        for name in &names {
+            short.push(term.leader.top_up(name, state.repriced).await?.0);
+        }
+        short.retain(|job| job.lacking() > Credits::ZERO);
+        names = short.iter().map(|job| job.job.clone()).collect();
+    }
+    if short.iter().any(Standing::could_use_a_transfer) {
+        pass_on(term, &term.leader.holders(FLEET, Priority::P0).await?, short).await?;
+    }
+    Ok(!names.is_empty())
 }

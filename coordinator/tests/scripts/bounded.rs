@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | `provider` | answers calls, and keeps its own books |
 //! | `world` | jobs come and go at random while calls fail, are lost or are late |
-//! | `audit` | what must hold once all has ended |
+//! | `audit` | what must hold once nothing moves, and once all has ended |
 //! | `cases` | single situations that chance seldom brings about |
 
 mod audit;
@@ -15,17 +15,26 @@ mod world;
 use creditfleet_testkit::Redis;
 
 use self::world::World;
-use crate::rig::seeds;
+use crate::rig::Soak;
 
 async fn play(is_rough: bool) {
     let redis = Redis::start();
-    for seed in seeds(4) {
-        println!("seed {seed}");
+    let mut soak = Soak::new(4);
+    while let Some(seed) = soak.next_seed() {
         let mut world = World::new(&redis, seed, is_rough).await;
         for _ in 0..250 {
             world.step().await;
         }
-        world.finish().await;
+        // Only a strict job that has paid for retries may need another day.
+        for day in 1.. {
+            world.come_to_rest().await;
+            if !audit::has_jobs_that_rightly_wait(&world).await {
+                break;
+            }
+            assert!(is_rough && day < 8, "strict jobs are left waiting");
+            world.begin_another_day();
+        }
+        soak.faults += world.faults + world.provider.faults;
         audit::each_task_ends_once(&world);
         audit::nothing_is_left(&world, &redis).await;
         if !is_rough {

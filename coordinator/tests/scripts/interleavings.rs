@@ -12,7 +12,7 @@ use creditfleet_store::stream::START;
 use creditfleet_testkit::Redis;
 
 use crate::model::{self, End, Model, Place, Sent};
-use crate::rig::{DAY, Rig, SECOND, answer, ids_of, item, task};
+use crate::rig::{DAY, Rig, SECOND, Soak, answer, ids_of, item, task};
 
 const CONFIG: &str = "
 limits: {credits_per_second: 100000, burst: 1000, concurrency: 12}
@@ -48,6 +48,8 @@ struct World {
     results: BTreeMap<String, String>,
     read_to: String,
     seen: BTreeMap<&'static str, u32>,
+    /// Failed calls, silent workers and cancellations.
+    faults: u64,
 }
 
 impl World {
@@ -61,6 +63,7 @@ impl World {
             results: BTreeMap::new(),
             read_to: START.into(),
             seen: BTreeMap::new(),
+            faults: 0,
             rig,
         }
     }
@@ -181,6 +184,9 @@ impl World {
         }
         let (call, shares) = held.swap_remove(self.random.usize(..held.len()));
         let finished = self.reply(call, shares);
+        let reply = finished.reply.as_ref().map(|reply| &reply.answer);
+        self.faults +=
+            u64::from(matches!(reply, Some(Answer::Whole(item)) if item.outcome != Outcome::Success));
         if let Settled::Claimed(calls, _) =
             self.workers[worker].0.settle(&[finished], self.random.usize(..4)).await.unwrap()
         {
@@ -260,6 +266,7 @@ impl World {
 
     /// The worker is silent for two leases, and keeps its replies.
     async fn lose(&mut self, silent: usize) {
+        self.faults += 1;
         for _ in 0..7 {
             self.rig.advance(SECOND);
             self.rig.leader.tick().await.unwrap();
@@ -282,6 +289,7 @@ impl World {
 
     async fn cancel(&mut self) {
         if let Some(job) = self.random.choice(self.rig.store.open_jobs().await.unwrap()) {
+            self.faults += 1;
             self.cancel_job(&job, "cancel").await;
         }
     }
@@ -339,6 +347,39 @@ impl World {
         assert!(state.spent_today + state.reserved <= model.daily_cap + model.overcharged);
     }
 
+    /// Works on under the day's cap until nothing moves. Only strict jobs may then be left, and for want of credits.
+    async fn come_to_rest(&mut self) {
+        self.weather = Weather::Fair;
+        let mut still = 0;
+        for round in 0.. {
+            assert!(round < 2000, "the fleet does not come to rest");
+            self.rig.advance(SECOND << still.min(6));
+            self.rig.heed_news().await;
+            let skipped = self.read_results();
+            skipped.iter().for_each(|id| self.model.skip(id));
+            self.claim(round % 3).await;
+            let is_still = skipped.is_empty() && self.workers.iter().all(|(_, held)| held.is_empty());
+            for worker in (0..3).cycle().take(9) {
+                self.settle(worker).await;
+            }
+            self.check();
+            still = if is_still { still + 1 } else { 0 };
+            if still == 12 || self.rig.state().await.open == 0 {
+                break;
+            }
+        }
+        let (state, alerts) = (self.rig.state().await, self.rig.store.alerts().await.unwrap());
+        assert!(state.open == 0 || !state.has_news_of_credits, "waiting jobs keep the coordinator busy");
+        for name in self.rig.store.open_jobs().await.unwrap() {
+            assert!(self.model.jobs[&name].is_strict, "{name} is stuck");
+            assert!(alerts.contains_key(&format!("short {name}")), "{name} does not say what it waits for");
+            assert!(
+                state.spent_today + state.reserved >= self.model.daily_cap,
+                "{name} waits with credits free"
+            );
+        }
+    }
+
     async fn drain(&mut self) {
         (self.weather, self.model.daily_cap) = (Weather::Fair, Credits::whole(1_000_000));
         self.rig.config.budget.daily = Some(self.model.daily_cap);
@@ -367,8 +408,8 @@ impl World {
 #[tokio::test]
 async fn the_books_agree_with_the_model_after_every_step() {
     let (redis, mut seen) = (Redis::start(), BTreeMap::new());
-    for seed in crate::rig::seeds(5) {
-        println!("seed {seed}");
+    let mut soak = Soak::new(5);
+    while let Some(seed) = soak.next_seed() {
         let mut world = World::new(&redis, seed).await;
         for weather in [Weather::Fair, Weather::Dear, Weather::Outage, Weather::Dear] {
             world.turn(weather).await;
@@ -376,7 +417,9 @@ async fn the_books_agree_with_the_model_after_every_step() {
                 world.step().await;
             }
         }
+        world.come_to_rest().await;
         world.drain().await;
+        soak.faults += world.faults;
         world.seen.into_iter().for_each(|(what, times)| *seen.entry(what).or_insert(0) += times);
     }
     assert!(seen.len() == 12 && seen.values().all(|&times| times >= 5), "{seen:?}");

@@ -15,4 +15,5 @@ mod sessions;
 mod simulation;
 mod twins;
 mod upgrade;
+mod waiting;
 mod windows;

@@ -5,7 +5,7 @@ use creditfleet_model::reply::Outcome;
 use creditfleet_store::producer::Producer;
 use creditfleet_testkit::Redis;
 
-use crate::rig::{DAY, Rig, SECOND, answer, id_of, tasks};
+use crate::rig::{DAY, Rig, SECOND, answer, gateway_call, id_of, tasks};
 
 const CONFIG: &str = "limits: {credits_per_second: 100, burst: 100}";
 
@@ -64,6 +64,37 @@ async fn a_task_with_no_job_is_cancelled_wherever_it_is() {
 
     assert_eq!(rig.store.cancel_tasks(None).await.unwrap().cancelled.len(), 497);
     assert_eq!(rig.state().await.reserved, Credits::ZERO);
+}
+
+#[tokio::test]
+async fn a_gateways_call_is_cancelled_wherever_it_is_and_without_a_search() {
+    let redis = Redis::start();
+    let mut commands = Vec::new();
+    for count in [10, 1000] {
+        let mut rig = Rig::new(&redis, CONFIG, "{a: 1}").await;
+        for number in 0..count {
+            rig.store.send_task(&gateway_call(7, number)).await.unwrap();
+        }
+        rig.take_in().await;
+        let mut worker = rig.worker();
+        let mut calls = worker.claim(3).await.unwrap().0;
+        for outcome in [Outcome::Transient, Outcome::Success] {
+            worker.settle(&[answer(calls.remove(0), outcome, None)], 0).await.unwrap();
+        }
+        let ids = [0, 1, 2, count - 1].map(|number| gateway_call(7, number).id);
+        let watching = crate::commands::Watch::start(&redis);
+        let recalled = rig.store.cancel_calls(&ids).await.unwrap();
+        commands.push(watching.most_commands_of_a_script(&redis));
+        assert_eq!(recalled.cancelled, [ids[0].clone(), ids[3].clone()]);
+        assert_eq!(recalled.in_flight, [ids[2].clone()]);
+        worker.settle(&[answer(calls.remove(0), Outcome::Transient, None)], 0).await.unwrap();
+        let statuses = ["succeeded", "cancelled", "cancelled", "cancelled"];
+        assert!(rig.results().iter().map(|result| &result["status"]).eq(statuses));
+
+        assert_eq!(rig.store.cancel_tasks(None).await.unwrap().cancelled.len() as u64, count - 4);
+        assert_eq!(redis.ask::<u64>("EXISTS cf:{default}:whereabouts:"), 0);
+    }
+    assert_eq!(commands[0], commands[1]);
 }
 
 #[tokio::test]

@@ -1,10 +1,11 @@
 //! Which task goes next.
 
+use creditfleet_model::task::Task;
 use creditfleet_store::Error;
 use creditfleet_store::leader::Election;
 use creditfleet_testkit::Redis;
 
-use crate::rig::{Rig, SECOND, bid, id_of, succeed, task};
+use crate::rig::{Rig, SECOND, bid, gateway_call, id_of, succeed, task};
 
 /// The ids of the next calls, claimed one at a time as the clock moves on by a credit.
 async fn next(rig: &mut Rig, count: usize) -> String {
@@ -35,6 +36,23 @@ async fn priority_is_strict_and_jobs_take_turns() {
         [task("low", "cheap", 2), task("b0", "cheap", 1), task("b1", "cheap", 1), task("urgent", "cheap", 0)];
     rig.submit("b", &small, &Default::default()).await;
     assert_eq!(next(&mut rig, 7).await, "urgent a0 b0 a1 b1 a2 a3");
+}
+
+#[tokio::test]
+async fn keys_and_clients_with_an_allowance_take_turns() {
+    let redis = Redis::start();
+    let config = "limits: {credits_per_second: 1, burst: 3}\nbudget: {by_tag: {client: {'*': {daily: 99}}}}";
+    let mut rig = Rig::new(&redis, config, "{a: 1}").await;
+    let of =
+        |client: &str, id| Task { tags: Some(format!(r#"{{"client":"{client}"}}"#)), ..task(id, "a", 1) };
+    let mut tasks: Vec<_> = (0..20).map(|number| gateway_call(1, number)).collect();
+    tasks.extend((0..20).map(|number| of("acme", format!("acme{number}"))));
+    tasks.extend([gateway_call(2, 0), of("bolt", "bolt0".into()), task("plain", "a", 1)]);
+    for task in &tasks {
+        rig.store.send_task(task).await.unwrap();
+    }
+    rig.take_in().await;
+    assert_eq!(next(&mut rig, 8).await, "1.0 acme0 2.0 bolt0 plain 1.1 acme1 1.2");
 }
 
 #[tokio::test]

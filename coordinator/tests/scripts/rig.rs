@@ -202,15 +202,23 @@ impl Rig {
     /// Brings every reservation up to date. Returns whether all waiting work is covered.
     pub async fn cover(&self) -> bool {
         let state = self.state().await;
-        let short = self.duty(cover::share_out(&self.term, &state)).await;
+        let is_short = self.duty(cover::share_out(&self.term, &state)).await;
         self.leader.covered(state.repriced).await.unwrap();
-        short.iter().all(|job| job.lacking() == Credits::ZERO)
+        !is_short
     }
 
     /// Skips the tasks whose turn has come without their credits.
     pub async fn shed(&self) {
         self.cover().await;
-        self.duty(cover::round(&self.term, &self.state().await, &mut 0)).await;
+        self.duty(cover::round(&self.term, &self.state().await)).await;
+    }
+
+    /// Sees to work that lacks credits, but as the coordinator does, only if the scripts have news of it.
+    pub async fn heed_news(&self) {
+        let state = self.state().await;
+        if state.has_news_of_credits || state.covered != state.repriced {
+            self.duty(cover::round(&self.term, &state)).await;
+        }
     }
 
     /// Closes every unknown charge, in a window that saw the balance fall by that much for them.
@@ -248,6 +256,30 @@ pub fn seeds(usual: u64) -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+/// The seeds of a test that injects faults. With the variable `FAULTS`, they go on until there have been that many.
+pub struct Soak {
+    seeds: Range<u64>,
+    wanted: u64,
+    pub faults: u64,
+}
+
+impl Soak {
+    pub fn new(usual: u64) -> Self {
+        let wanted = std::env::var("FAULTS").map_or(0, |faults| faults.parse().unwrap());
+        Self { seeds: seeds(usual), wanted, faults: 0 }
+    }
+
+    pub fn next_seed(&mut self) -> Option<u64> {
+        self.seeds.end += u64::from(self.seeds.is_empty() && self.faults < self.wanted);
+        let seed = self.seeds.next();
+        match seed {
+            Some(seed) => println!("seed {seed}"),
+            None => println!("{} faults", self.faults),
+        }
+        seed
+    }
+}
+
 /// Tasks at P1 whose ids are `name` and a number.
 pub fn tasks(name: &str, count: usize, endpoint: &str) -> Vec<Task> {
     (0..count).map(|number| task(format!("{name}{number}"), endpoint, 1)).collect()
@@ -258,6 +290,11 @@ pub fn task(id: impl ToString, endpoint: &str, priority: usize) -> Task {
     let id = id.to_string();
     let payload = format!(r#"{{"id":"{id}"}}"#);
     Task { id, endpoint: endpoint.into(), priority: Priority::ALL[priority], payload, ..Task::default() }
+}
+
+/// A call of a fleet key to the endpoint `a`. Its payload has `KEY.NUMBER`.
+pub fn gateway_call(key: u64, number: u64) -> Task {
+    Task { id: format!("{key:012x}-{number:032x}"), ..task(format!("{key}.{number}"), "a", 1) }
 }
 
 pub fn ids_of(call: &Call) -> Vec<String> {

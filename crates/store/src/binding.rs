@@ -47,9 +47,9 @@ impl Binding {
             "concurrency" => Self::Config("limits.concurrency".into()),
             limiter if limiter.starts_with(WINDOW) => Self::Config(limiter.into()),
             _ if state.made > 0 && !state.has_leader() => waiting("no coordinator is running"),
-            _ if state.short > 0 && state.open > state.in_flight => Self::Budget,
+            _ if state.lacking > 0 && state.open > state.in_flight => Self::Budget,
             _ if state.open > state.in_flight => waiting(
-                "tasks wait for a retry, a batch, a ticket, a twin, an allowance, a throttled model or a resting endpoint",
+                "tasks wait for a retry, a batch, a ticket, a twin, a throttled model or a resting endpoint",
             ),
             _ => Self::AllSent,
         }
@@ -62,7 +62,7 @@ impl Binding {
             Self::AllSent => "Working: every task has been sent".into(),
             Self::Paused(why) => format!("Paused: {why}"),
             Self::Budget => {
-                "Short of credits: tasks wait for a top-up, a higher cap or unspent reservations".into()
+                "Short of credits: tasks wait for a top-up, a higher cap or allowance, or unspent reservations".into()
             }
             Self::Config(limit) => format!("As fast as the config allows: {limit}"),
             Self::Provider(limit) => format!("Slowed by {limit}"),

@@ -149,10 +149,28 @@ impl Arrival {
         self
     }
 
+    /// Whose turn a task with no job goes in, as lua/modules/queue/lanes.lua has it. The calls of each fleet key, and
+    /// the tasks of each client with an allowance, have a turn of their own.
+    pub(crate) fn party(&self) -> String {
+        let Some(task) = self.task().filter(|_| self.job.is_empty()) else { return String::new() };
+        let is_one_call =
+            task.chain.is_none() && self.quote.guide.as_ref().is_none_or(|guide| guide.collect.is_none());
+        let key = key_of_call(&task.id).filter(|_| is_one_call).map(|key| format!("k{key}"));
+        let clients = (self.clients_hash != 0).then(|| format!("t{:x}", self.clients_hash));
+        key.into_iter().chain(clients).collect()
+    }
+
     /// Whether it has a ticket from an earlier round, which it polls first.
     pub fn ticket(&self) -> Option<&str> {
         self.quote.guide.as_ref()?.collect.as_ref().and(self.task()?.chain.as_ref()?.ticket.as_deref())
     }
+}
+
+/// A gateway's call has the id of its fleet key, a hyphen and a UUID.
+fn key_of_call(id: &str) -> Option<&str> {
+    let is_hex =
+        |text: &str, length| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    id.split_once('-').filter(|(key, uuid)| is_hex(key, 12) && is_hex(uuid, 32)).map(|(key, _)| key)
 }
 
 #[cfg(test)]

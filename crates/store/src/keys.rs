@@ -27,7 +27,7 @@ impl Keys {
         Self { prefix: format!("cf:{{{fleet}}}:") }
     }
 
-    plain_keys!(pub(crate), bounded made output allowances allowance_reserved);
+    plain_keys!(pub(crate), stirred made output allowances allowance_reserved);
     named_keys!(pub(crate), allotted allowance_spent allowance_denied);
     plain_keys!(pub(crate), answered notices revocations seen);
     plain_keys!(pub, state inbox results events journal bell jobs finished starting short workers alerts counts bookmarks);

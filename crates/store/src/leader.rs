@@ -20,6 +20,7 @@ use uuid::Uuid;
 pub use self::admission::JobLanes;
 pub use self::books::{Observed, Stored};
 pub use self::clients::Period;
+pub use self::cover::FLEET;
 pub use self::intake::Stop;
 pub use self::losses::Booking;
 pub use self::reuse::{Answered, Page, Served, Serving, Waiting};

@@ -1,6 +1,6 @@
 //! Ending waiting tasks before their turn. A task with no job has no other way to be cancelled or to expire.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -15,18 +15,21 @@ const LONGEST_WAIT: Duration = Duration::from_secs(7 * 86_400);
 /// A task whose call is open when it is cancelled is remembered for longer than any call takes.
 const CANCELLED_KEPT_SECONDS: u64 = 3600;
 const SEARCHES: usize = 8;
+const CALLS_AT_ONCE: usize = 100;
 
 requests! {
     "inspect" Inspect<'a> { job: &'a str, cursor: &'a str } -> Inspected;
     "recall" Recall<'a> {
         lane: OrFalse<&'a str>, cursor: &'a str, last_place: u64, ids: OrFalse<&'a [String]>, reason: &'a str,
     } -> RecalledPage;
+    "recall_calls" RecallCalls<'a> { ids: &'a [String], marks_seconds: u64 } -> RecalledCalls;
 }
 
 received! {
     Inspected { lanes: Vec<InspectedLane>, cursor: String }
-    InspectedLane { name: String, priority: usize, price: i64, length: u64, last_place: u64 }
+    InspectedLane { name: String, priority: usize, price: i64, length: u64, first_place: u64, last_place: u64 }
     RecalledPage { ended: Vec<String>, cursor: String, is_full: bool }
+    RecalledCalls { ended: Vec<String>, in_flight: Vec<String>, done: usize }
 }
 
 /// Which tasks to end, and the reason that their results give.
@@ -82,17 +85,40 @@ impl Store {
         Ok(Some(ended))
     }
 
+    /// Cancels those of gateways' calls that have left the inbox, without searching for them.
+    pub async fn cancel_calls(&self, mut ids: &[String]) -> Result<Recalled> {
+        let mut recalled = Recalled::default();
+        while !ids.is_empty() && !recalled.is_cut_short {
+            let some = &ids[..ids.len().min(CALLS_AT_ONCE)];
+            let page = self.run(&RecallCalls { ids: some, marks_seconds: CANCELLED_KEPT_SECONDS }).await?;
+            recalled.cancelled.extend(page.ended);
+            recalled.in_flight.extend(page.in_flight);
+            (recalled.is_cut_short, ids) = (page.done == 0, &ids[page.done..]);
+        }
+        Ok(recalled)
+    }
+
     /// Cancels the tasks with no job that have these ids, or all that have left the inbox.
     pub async fn cancel_tasks(&self, ids: Option<&[String]>) -> Result<Recalled> {
-        let mut recalled = self.cancel_once(ids).await?;
+        let Some(ids) = ids else { return self.cancel_all().await };
+        let mut recalled = self.cancel_calls(ids).await?;
+        let found: HashSet<_> = recalled.cancelled.iter().chain(&recalled.in_flight).collect();
+        let others: Vec<_> = ids.iter().filter(|id| !found.contains(id)).cloned().collect();
+        if !others.is_empty() && !recalled.is_cut_short {
+            let more = self.cancel_once(Some(&others)).await?;
+            recalled.cancelled.extend(more.cancelled);
+            recalled.in_flight.extend(more.in_flight);
+            recalled.is_cut_short = more.is_cut_short;
+        }
+        Ok(recalled)
+    }
+
+    async fn cancel_all(&self) -> Result<Recalled> {
+        let mut recalled = self.cancel_once(None).await?;
         // A later page or a follow-up may be made, or placed, in a lane that has just been searched.
         for _ in 1..SEARCHES {
             let left = self.job("").await?;
-            if ids.is_some()
-                || recalled.is_cut_short
-                || !left.bounded
-                || left.open <= recalled.in_flight.len() as u64
-            {
+            if recalled.is_cut_short || !left.bounded || left.open <= recalled.in_flight.len() as u64 {
                 break;
             }
             let mut more = self.cancel_once(None).await?;
@@ -127,8 +153,9 @@ impl Store {
     /// Ends the tasks with no job that have waited too long. `now` is by Redis's clock.
     pub async fn expire_tasks(&self, now: u64) -> Result<()> {
         let recalling = Recalling { ids: None, reason: "expired" };
-        for lane in self.inspect("").await? {
-            self.recall(recalling, Some(&lane.name), 0..=now.saturating_sub(micros(LONGEST_WAIT))).await?;
+        let last_place = now.saturating_sub(micros(LONGEST_WAIT));
+        for lane in self.inspect("").await?.iter().filter(|lane| lane.first_place <= last_place) {
+            self.recall(recalling, Some(&lane.name), 0..=last_place).await?;
         }
         Ok(())
     }

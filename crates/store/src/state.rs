@@ -88,8 +88,14 @@ record! {
         pub has_twins: bool,
         pub open_jobs: u64,
         pub starting: u64,
-        /// Jobs whose reservations may not cover their waiting tasks.
-        pub short: u64,
+        /// Budgets whose credits some tasks wait for.
+        pub lacking: u64,
+        /// A top-up would be of use to admitted work.
+        pub wants_credits: bool,
+        /// Something has changed for work that lacks credits.
+        pub has_news_of_credits: bool,
+        /// Some tasks wait only for their turn, for a time or for the coordinator.
+        has_lanes_to_serve: bool,
         pub sweeping: u64,
         pub next_timer: u64,
 
@@ -170,6 +176,13 @@ impl State {
     /// Admitted tasks that are not in flight, and whatever is still in the inbox.
     pub fn waiting(&self) -> u64 {
         self.open.saturating_sub(self.in_flight) + self.inbox
+    }
+
+    /// Whether nothing can happen to the admitted tasks until there are credits for them.
+    pub fn all_wait_for_credits(&self) -> bool {
+        let is_moving =
+            self.in_flight + self.journal > 0 || self.has_lanes_to_serve || self.has_news_of_credits;
+        self.lacking > 0 && !is_moving
     }
 
     /// Failed tasks that no replay has superseded.

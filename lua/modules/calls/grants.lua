@@ -1,4 +1,4 @@
--- Choosing the next calls: strict priority, jobs in turn, and within a job the oldest task first.
+-- Choosing the next calls: strict priority, jobs and parties in turn, and within each the oldest task first.
 -- Tasks that go again are ahead of the backlog of their priority.
 local batches = require('calls.batches')
 local endpoints = require('pace.endpoints')
@@ -51,9 +51,9 @@ local function send_from(tx, grant, lane, most)
   return lanes.length(lane) > 0
 end
 
--- The job's first lanes in this tier, and the rank of the first that is left out.
-local function heads_of(tier, job)
-  local listed, heads = redis.call('ZRANGE', turns.heads_key(tier, job), 0, LANES_SHARING_A_TURN, 'WITHSCORES'), {}
+-- The turn's first lanes in this tier, and the rank of the first that is left out.
+local function heads_of(tier, turn)
+  local listed, heads = redis.call('ZRANGE', turns.heads_key(tier, turn), 0, LANES_SHARING_A_TURN, 'WITHSCORES'), {}
   for i = 1, math.min(#listed / 2, LANES_SHARING_A_TURN) do
     heads[i] = { name = listed[2 * i - 1], rank = tonumber(listed[2 * i]) }
   end
@@ -68,8 +68,8 @@ local function first_of(heads)
   return first, heads[first]
 end
 
-local function take_turn(tx, grant, tier, job, quantum)
-  local heads, bound = heads_of(tier, job)
+local function take_turn(tx, grant, tier, turn, quantum)
+  local heads, bound = heads_of(tier, turn)
   local before, opened = #grant.calls, {}
   while #heads > 0 and #grant.calls - before < quantum and not sending.is_done(grant) do
     local index, head = first_of(heads)
@@ -90,7 +90,7 @@ local function take_turn(tx, grant, tier, job, quantum)
     lanes.trim(lane)
   end
   -- A job that got nothing stays first, so its dear task is not starved by others' cheap ones.
-  if #grant.calls > before then turns.to_the_back(tx, tier, job) end
+  if #grant.calls > before then turns.to_the_back(tx, tier, turn) end
 end
 
 local function serve(tx, grant, tiers)
@@ -99,14 +99,14 @@ local function serve(tx, grant, tiers)
       local next_up = redis.call('ZRANGE', keys.turns(tier.name), 0, JOBS_SHARING_A_CLAIM - 1)
       if #next_up == 0 then break end
       local quantum = math.ceil((grant.room - #grant.calls) / #next_up)
-      for _, job in ipairs(next_up) do
+      for _, turn in ipairs(next_up) do
         if sending.is_done(grant) then break end
         grant.steps = grant.steps + 1
-        if jobs.may_send(tx, jobs.named(tx, job)) then
-          take_turn(tx, grant, tier.name, job, quantum)
+        if jobs.may_send(tx, jobs.named(tx, turns.job_of(turn))) then
+          take_turn(tx, grant, tier.name, turn, quantum)
         else
-          redis.call('UNLINK', turns.heads_key(tier.name, job))
-          turns.leave(tier.name, job)
+          redis.call('UNLINK', turns.heads_key(tier.name, turn))
+          turns.leave(tier.name, turn)
         end
       end
     end

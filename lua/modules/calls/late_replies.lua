@@ -35,7 +35,7 @@ local function correct(tx, attempt, lost_at)
   if not charge then return end
   local more, day = reconciliation.correct(tx, lost_at, part.price, charge), calendar.day_of(tx, attempt.reply.sent_at)
   budgets.post(is_same_job and reservations.budgets(tx, job) or budgets.of_fleet(tx), 0, more, day)
-  allowances.charge(tx, attempt.task, charge - part.price, day)
+  budgets.post(allowances.of_task(tx, attempt.task), 0, charge - part.price, day)
   if is_same_job and job.unknown >= part.price then
     job.unknown, job.confirmed = job.unknown - part.price, job.confirmed + charge
   end
@@ -68,7 +68,7 @@ function late_replies.book(tx, attempt)
   local day = calendar.day_of(tx, attempt.reply.sent_at)
   books.log(tx, attempt, false)
   budgets.post(budgets.of_fleet(tx), 0, cost, day)
-  allowances.charge(tx, attempt.task, cost, day)
+  budgets.post(allowances.of_task(tx, attempt.task), 0, cost, day)
   return figure, cost
 end
 

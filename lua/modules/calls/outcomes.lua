@@ -7,7 +7,7 @@
 --   lane, task, caller, call, latency, request_id, body, provenance
 --   posted  what `post` has returned, if it was posted with others
 --   waits_alone  set here for a throttle whose `Retry-After` holds nothing but the task
-local allowances = require('money.allowances')
+local allotments = require('money.allotments')
 local books = require('money.books')
 local calendar = require('frame.calendar')
 local chains = require('queue.chains')
@@ -94,7 +94,7 @@ local function book(tx, attempt, task)
   local posted = attempt.posted or post(tx, attempt, 1)
   local figure, cost = posted.figure, posted.cost
   books.log(tx, attempt, false)
-  if task.tags ~= '' then allowances.post(tx, attempt.lane.job, task, cost, posted.kept, posted.day) end
+  if task.tags ~= '' then allotments.post(tx, attempt.lane.job, task, cost, posted.kept, posted.day) end
   task[figure] = task[figure] + cost
   if not attempt.posted then outcomes.learn(tx, attempt) end
   return cost, posted.kept
@@ -202,7 +202,7 @@ end
 function outcomes.conclude(tx, worker, attempt)
   local lane, task, part, reply = attempt.lane, attempt.task, attempt.part, attempt.reply
   local outcome = part.outcome
-  tx.fleet.in_flight = tx.fleet.in_flight - 1
+  tx.fleet.in_flight, lane.job.calls = tx.fleet.in_flight - 1, math.max(0, lane.job.calls - 1)
   local is_poll = task.ticket ~= ''
   if outcome == 'success' and not is_poll then
     book(tx, attempt, task)

@@ -3,20 +3,20 @@
 --
 -- A grant is what one claim has gathered: its packed `calls`, of which there may be `room`, and if a limiter
 -- has stopped it, that limiter's name as `binding` and when it will be `ready_at`.
+local allotments = require('money.allotments')
 local allowances = require('money.allowances')
 local calls = require('calls.calls')
 local ending = require('queue.ending')
 local jobs = require('queue.jobs')
 local lanes = require('queue.lanes')
 local limiters = require('pace.limiters')
-local over_allowance = require('money.over_allowance')
 local patience = require('calls.patience')
 local reservations = require('money.reservations')
+local shortage = require('money.shortage')
 local strict = require('frame.strict')
 local tasks = require('queue.tasks')
 local twins = require('reuse.twins')
 local units = require('frame.units')
-local waiting = require('queue.waiting')
 local windows = require('pace.windows')
 
 local sending = {}
@@ -56,21 +56,20 @@ function sending.allowed(tx, grant, cost, usage, most)
 end
 
 -- The packed task of an entry that has left its lane with its credits, if it is to be sent. If not, it has ended or
--- waits elsewhere, and its credits are on hand again.
+-- waits elsewhere.
 local function cleared(tx, lane, price, entry)
   local job, task = lane.job, lanes.task_of(entry)
-  local verdict = patience.verdict(tx, lane, task)
-  local client = not verdict and allowances.hold(tx, job, task, price)
+  local verdict, had = patience.verdict(tx, lane, task), task.held
+  local client = not verdict and allotments.take(tx, lane, task, price)
   if not (verdict or client) and twins.may_call(tx, lane, task) then
-    return task.held > 0 and tasks.pack(task) or lanes.packed_of(entry)
+    return had + task.held > 0 and tasks.pack(task) or lanes.packed_of(entry)
   end
   reservations.send(tx, job, -price)
-  verdict = verdict or client and over_allowance.verdict(tx, job, task, client, price)
   if verdict then
     ending.finish_waiting(tx, lane, task, verdict)
   elseif client then
-    twins.note_move(tx, lane, task)
-    waiting.delay(tx, lanes.for_again(tx, lane, task), task, over_allowance.next_look(tx, task))
+    reservations.release(tx, job, price)
+    shortage.set_aside(tx, lane, task, client)
   end
 end
 
@@ -93,6 +92,7 @@ function sending.load(tx, grant, lane, price, entries, header, into)
     end
   end
   grant.tasks, grant.bytes, tx.fleet.in_flight = grant.tasks + #entries, grant.bytes + bytes, tx.fleet.in_flight + count
+  lane.job.calls = lane.job.calls + count
   return count
 end
 

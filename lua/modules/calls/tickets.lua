@@ -20,7 +20,8 @@ function tickets.issue(tx, lane, task, ticket, charge)
   task.ticket, task.ticket_until, task.ticket_charge = ticket, tx.now + task.collect.give_up, charge
   task.paid_class = lane.class.name
   task.alone, task.failure, task.refusals, task.strikes, task.suspect = true, '', 0, 0, false
-  local polling = lanes.for_again(tx, lanes.for_new(tx, lane.priority, lane.endpoint.name .. '@0', lane.job.name), task)
+  local free = lanes.for_new(tx, lane.priority, lane.endpoint.name .. '@0', lane.job.name, lane.party)
+  local polling = lanes.for_again(tx, free, task)
   local verdict = ending.if_stopped(lane.job, task)
   if verdict then return ending.finish_waiting(tx, polling, task, verdict) end
   waiting.delay(tx, polling, task, math.min(tx.now + task.collect.after, task.ticket_until))
@@ -56,7 +57,7 @@ end
 -- For a task whose ticket has been collected or has failed, and which is to buy another. Returns a lane of that price.
 function tickets.use_up(tx, lane, task)
   task.ticket, task.ticket_until, task.ticket_charge = '', 0, false
-  return lanes.for_new(tx, lane.priority, task.paid_class, lane.job.name)
+  return lanes.for_new(tx, lane.priority, task.paid_class, lane.job.name, lane.party)
 end
 
 return tickets

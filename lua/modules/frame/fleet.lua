@@ -26,6 +26,9 @@ local STATE = {
   place = 0,
   repriced = 0, -- rises with each change of a price
   covered = 0, -- the `repriced` at which every reservation was last brought up to date
+  looked_at = 0, -- when the waiters for its budgets were last looked at, and the room and the day then
+  room_seen = 0,
+  day_seen = 0,
 
   unadmitted = 0,
   open = 0, -- admitted, and without a result

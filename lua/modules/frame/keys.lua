@@ -39,11 +39,18 @@ return {
   allowance_denied = named('allowance_denied'),
   allotted = named('allotted'),
 
+  -- Waiting for credits: each budget's queue, the budgets that have one, and those whose queue is to be looked at.
+  waiters = named('waiters'),
+  lacking = prefix .. 'lacking',
+  stirred = prefix .. 'stirred',
+
   -- Jobs: all that are open, the latest finished, and those that need something of the coordinator.
   jobs = prefix .. 'jobs',
   finished = prefix .. 'finished',
   starting = prefix .. 'starting',
   short = prefix .. 'short',
+  uncovered = prefix .. 'uncovered',
+  holders = prefix .. 'holders',
   bounded = prefix .. 'bounded',
   made = prefix .. 'made',
   sweeping = prefix .. 'sweeping',
@@ -61,6 +68,7 @@ return {
   lanes = named('lanes'),
   keep = named('keep'),
   stalled = named('stalled'),
+  aside = named('aside'),
   tiers = prefix .. 'tiers',
   turns = named('turns'),
   heads = named('heads'),

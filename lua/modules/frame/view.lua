@@ -11,7 +11,9 @@ local limiters = require('pace.limiters')
 local pauses = require('pace.pauses')
 local reconciliation = require('money.reconciliation')
 local records = require('frame.records')
+local shortage = require('money.shortage')
 local signals = require('pace.signals')
+local waiters = require('money.waiters')
 
 local view = {}
 
@@ -40,7 +42,10 @@ function view.of_fleet(tx)
     journal = redis.call('XLEN', keys.journal),
     open_jobs = redis.call('ZCARD', keys.jobs),
     starting = redis.call('ZCARD', keys.starting),
-    short = redis.call('SCARD', keys.short),
+    lacking = redis.call('SCARD', keys.lacking),
+    wants_credits = redis.call('EXISTS', keys.uncovered, keys.waiters(waiters.FLEET)) > 0,
+    has_news_of_credits = shortage.has_news(tx),
+    has_lanes_to_serve = redis.call('EXISTS', keys.tiers, keys.due, keys.wakeups, keys.made, keys.answered) > 0,
     sweeping = redis.call('SCARD', keys.sweeping),
     answered = redis.call('ZCARD', keys.answered),
     made = redis.call('ZCARD', keys.made),

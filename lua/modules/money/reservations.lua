@@ -3,10 +3,13 @@
 -- What the waiting tasks cost is kept beside it as eight needs: first attempts and paid retries, at each
 -- priority. When the credits on hand do not meet them all, they go to the needs in order of rank.
 -- A job whose tasks can lead to further ones also keeps credits on hand for those, its `later`.
+-- These figures are of the budgets that all its tasks share. allotments.lua has those of its clients.
 local budgets = require('money.budgets')
 local fleet = require('frame.fleet')
 local keys = require('frame.keys')
 local records = require('frame.records')
+local units = require('frame.units')
+local waiters = require('money.waiters')
 
 local reservations = {}
 
@@ -20,6 +23,14 @@ local FLEXIBLE = { 'first_0', 'retry_0', 'first_1', 'retry_1', 'first_2', 'retry
 function reservations.is_flexible(job) return job.policy ~= 'strict' end
 
 function reservations.ranking(job) return reservations.is_flexible(job) and FLEXIBLE or STRICT end
+
+function reservations.rank_of(job, need)
+  for rank, its in ipairs(reservations.ranking(job)) do
+    if its == need then return rank end
+  end
+end
+
+function reservations.priority_of(need) return tonumber(need:sub(-1)) end
 
 function reservations.cap(tx, job) return budgets.named(tx, 'job ' .. job.name) end
 
@@ -64,6 +75,15 @@ function reservations.needed(job)
   return job.first_0 + job.first_1 + job.first_2 + job.first_3 + job.retry_0 + job.retry_1 + job.retry_2 + job.retry_3
 end
 
+-- What its waiting tasks of that priority, and the more urgent ones, cost.
+function reservations.needed_down_to(job, priority)
+  local needed = 0
+  for urgent = 0, priority do
+    needed = needed + job['first_' .. urgent] + job['retry_' .. urgent]
+  end
+  return needed
+end
+
 -- The most that its waiting tasks, and all that its open tasks can lead to, may cost.
 function reservations.wanted(job) return job.boundless > 0 and math.huge or reservations.needed(job) + job.later end
 
@@ -86,14 +106,43 @@ function reservations.left_for(job, need)
   return left
 end
 
+-- Whether its own cap would keep a task of that need and price from being sent, however much the fleet had.
+function reservations.is_over_its_cap(tx, job, need, price)
+  if not job.capped or job.state ~= 'running' then return false end
+  return reservations.left_for(job, need) + max(0, budgets.room({ reservations.cap(tx, job) })) < price
+end
+
+-- Whether more urgent work waits for the fleet's credits, and has a claim on those of this need.
+function reservations.must_yield(tx, job, need)
+  return reservations.is_flexible(job) and waiters.has_more_urgent(tx, waiters.FLEET, reservations.priority_of(need))
+end
+
 -- Leaves it to the coordinator to find credits for the job.
 function reservations.mark_short(tx, job)
   if job.short_since == 0 then job.short_since = tx.now end
   redis.call('SADD', keys.short, job.name)
 end
 
+-- The coordinator looks at a short job again only when something has happened to it.
+function reservations.note_move(job)
+  if job.short_since > 0 then redis.call('SADD', keys.short, job.name) end
+end
+
+-- `holders` has the jobs that may have credits reserved. Tasks with no job always may, and are not listed.
+function reservations.list_holder(tx, job)
+  if job.is_holder or job.name == '' or job.state == 'finished' then return end
+  job.is_holder = true
+  redis.call('ZADD', keys.holders, units.digits(fleet.next_place(tx)), job.name)
+end
+
+function reservations.unlist_holder(job)
+  if job.is_holder then redis.call('ZREM', keys.holders, job.name) end
+  job.is_holder = false
+end
+
 -- The caller has seen that there is room.
 function reservations.add(tx, job, amount)
+  if amount > 0 then reservations.list_holder(tx, job) end
   budgets.reserve(reservations.budgets(tx, job), amount)
   job.on_hand = job.on_hand + amount
 end
@@ -137,7 +186,9 @@ end
 -- How many of `count` tasks at `price` the job can pay for, reserving more if it must and can.
 -- `promised` is spoken for already.
 function reservations.affordable(tx, job, need, price, count, promised)
-  if price == 0 or job.on_hand >= reservations.needed(job) then return count end
+  if price == 0 then return count end
+  if reservations.must_yield(tx, job, need) then return 0 end
+  if job.on_hand >= reservations.needed(job) then return count end
   -- The needs of a job that is being degraded still include the tasks that it leaves out.
   local left = (job.degrading and job.on_hand or reservations.left_for(job, need)) - promised
   if reservations.try_add(tx, job, count * price - left, need) then return count end
@@ -150,6 +201,7 @@ end
 function reservations.send(tx, job, amount)
   job.on_hand, job.in_flight = job.on_hand - amount, job.in_flight + amount
   tx.fleet.credits_in_flight = tx.fleet.credits_in_flight + amount
+  reservations.note_move(job)
 end
 
 -- A call that held `price` has cost `cost`. Returns how much of the rest the job keeps on hand.
@@ -157,6 +209,7 @@ function reservations.post(tx, job, price, cost, day)
   local list, kept = reservations.budgets(tx, job), 0
   budgets.post(list, price, cost, day)
   job.in_flight, tx.fleet.credits_in_flight = job.in_flight - price, tx.fleet.credits_in_flight - price
+  reservations.note_move(job)
   -- The excess was never reserved. Where it overdraws a budget, it comes out of what the job has on hand.
   if cost > price and budgets.room(list) < 0 then
     reservations.give_back(tx, job, min(cost - price, -budgets.room(list)))

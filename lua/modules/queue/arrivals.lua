@@ -1,6 +1,7 @@
 -- What becomes of each kind of inbox entry. Each function returns what it must wait for, if it cannot go on:
 --   balance (a fresh reading) | repriced (reservations at the prices in force) | full (results that wait for SQL)
 --   moved (another call, since this one has done enough)
+local allotments = require('money.allotments')
 local allowances = require('money.allowances')
 local balance = require('money.balance')
 local ending = require('queue.ending')
@@ -9,8 +10,8 @@ local jobs = require('queue.jobs')
 local journal = require('frame.journal')
 local keys = require('frame.keys')
 local lanes = require('queue.lanes')
-local over_allowance = require('money.over_allowance')
 local reservations = require('money.reservations')
+local shortage = require('money.shortage')
 local tasks = require('queue.tasks')
 local twins = require('reuse.twins')
 local units = require('frame.units')
@@ -21,6 +22,7 @@ local arrivals = {}
 arrivals.HOW = {
   class = 'string',
   priority = 'number',
+  party = 'string', -- see lanes.lua
   answer = 'string',
   job_reuse = 'string',
   is_bounded = 'boolean',
@@ -87,6 +89,8 @@ function arrivals.reserve_for_all(tx, lane, count)
   return true
 end
 
+local function may_come_back() return redis.call('EXISTS', keys.bounded) == 1 end
+
 -- A task with no job is planned alone, here. One that does not fit waits if credits may yet come back.
 function arrivals.with_no_job(tx, lane, how, id, packed)
   if how.answer == 'shared' and twins.has_listed_enough(tx) then return 'moved' end
@@ -99,15 +103,20 @@ function arrivals.with_no_job(tx, lane, how, id, packed)
   if (has_allowances or not fits) and journal.is_full(tx) then return 'full' end
   if is_repeat(tx, job, id) then return nil end
   jobs.count_arrivals(tx, job, 1, #packed)
-  if not fits and redis.call('EXISTS', keys.bounded) == 0 then
-    return skip_for_budget(tx, lane, packed, price, room, floor)
-  end
+  if not fits and not may_come_back() then return skip_for_budget(tx, lane, packed, price, room, floor) end
   if has_allowances then
     local task = tasks.unpack(packed)
-    local client = allowances.hold(tx, job, task, price)
-    local verdict = client and over_allowance.verdict(tx, job, task, client, price)
-    if verdict then return ending.finish(tx, ending.origin_of(tx, lane), task, verdict) end
-    packed = tasks.pack(task)
+    local client = allotments.hold(tx, task, price)
+    if client and not (may_come_back() and allowances.reserved(client) > 0) then
+      return ending.finish(tx, ending.origin_of(tx, lane), task, shortage.over_allowance(tx, client, price))
+    end
+    -- It holds its price in all of its budgets or in none.
+    fits = fits and not client
+    if fits then
+      packed = tasks.pack(task)
+    else
+      allotments.void(tx, task)
+    end
   end
   if fits then
     reservations.add(tx, job, price)

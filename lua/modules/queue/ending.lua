@@ -1,5 +1,5 @@
 -- The one way for a task to end, whatever its status.
-local allowances = require('money.allowances')
+local allotments = require('money.allotments')
 local jobs = require('queue.jobs')
 local journal = require('frame.journal')
 local keys = require('frame.keys')
@@ -54,6 +54,7 @@ function ending.origin_of(tx, lane)
   local mine = tx.own[ending]
   if not mine[lane] then
     mine[lane] = ending.origin(lane.job, jobs.label(lane.job), lane.endpoint.name, lane.priority)
+    mine[lane].is_of_a_key = lane.is_of_a_key
   end
   return mine[lane]
 end
@@ -161,9 +162,9 @@ function ending.finish(tx, origin, task, verdict, attempt)
   local job = origin.job
   if not job then return end
   jobs.count_result(tx, job, status)
-  if task.lost then redis.call('HDEL', keys.whereabouts(job.name), task.id) end
+  if task.lost or origin.is_of_a_key then redis.call('HDEL', keys.whereabouts(job.name), task.id) end
   if task.request ~= '' then twins.note_ending(tx, job, task, verdict) end
-  if task.held > 0 then allowances.void(task) end
+  if task.held > 0 then allotments.void(tx, task) end
   if task.later ~= 0 then
     reservations.count_later(job, task.later, -1)
     reservations.trim(tx, job)

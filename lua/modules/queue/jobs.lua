@@ -1,7 +1,7 @@
 -- A job goes open -> starting -> running -> finished, or from starting to refused and back.
 -- Tasks with no job share the job named '', which is always running.
 local alerts = require('frame.alerts')
-local allowances = require('money.allowances')
+local allotments = require('money.allotments')
 local amounts = require('frame.amounts')
 local fleet = require('frame.fleet')
 local journal = require('frame.journal')
@@ -9,6 +9,7 @@ local keys = require('frame.keys')
 local records = require('frame.records')
 local reservations = require('money.reservations')
 local units = require('frame.units')
+local waiters = require('money.waiters')
 
 local jobs = { UNADMITTED_KEPT = 7 * units.DAY }
 
@@ -38,18 +39,19 @@ local JOB = {
   made = 0, -- those of its tasks that answers have led to
   cut_off = 0, -- its successes that ran into their own output limit
   unreadable = 0, has_read_a_page = false, -- see chains.lua
+  calls = 0, -- its tasks that are in flight
   widest = 0, -- the bytes of its largest task
   cost = 0, confirmed = 0, unknown = 0,
 
   -- See reservations.lua.
-  on_hand = 0, in_flight = 0, retry_reserve = 0, short_since = 0,
+  on_hand = 0, in_flight = 0, retry_reserve = 0, short_since = 0, is_holder = false,
   first_0 = 0, first_1 = 0, first_2 = 0, first_3 = 0, retry_0 = 0, retry_1 = 0, retry_2 = 0, retry_3 = 0,
   free = 0, -- what its tasks that hold no credits would cost
   later = 0, boundless = 0, -- the most that its open tasks' sequels can cost, and the tasks for which that is not known
   bounded = false, -- some of its tasks may cost less than is reserved for them
   draws = false, -- it has not reserved all that it needs, and draws on its budgets as it goes
   fan_out = 0, -- the most tasks that one of its answers can lead to
-  has_allotments = false, -- see allowances.lua
+  has_allotments = false, -- see allotments.lua
   counted_at = 0, -- the fleet's `repriced` when its needs were last counted
 
   reuse = '', reused = 0, saved = 0,
@@ -83,9 +85,9 @@ function jobs.group_size(job, most)
   return math.max(1, math.min(most, math.floor(BYTES_A_CALL / math.max(1, job.widest))))
 end
 
--- `bounded` has the jobs that may yet give credits back. While it has any, others wait for them and are not skipped.
-function jobs.list_if_bounded(tx, job)
-  redis.call(job.bounded and jobs.may_send(tx, job) and 'SADD' or 'SREM', keys.bounded, job.name)
+-- `bounded` has the jobs that may yet give credits back. While it has any, new work that does not fit may wait.
+function jobs.list_if_bounded(tx, job, is_waiting)
+  redis.call(job.bounded and not is_waiting and jobs.may_send(tx, job) and 'SADD' or 'SREM', keys.bounded, job.name)
 end
 
 -- Has SQL keep the job and its terms, which a replay goes by.
@@ -155,6 +157,7 @@ function jobs.count_result(tx, job, status)
   local stage = jobs.is_admitted(job) and 'open' or 'unadmitted'
   job[status], job.open, tx.fleet[stage] = job[status] + 1, job.open - 1, tx.fleet[stage] - 1
   if status == 'succeeded' then job.answered_at = tx.now end
+  reservations.note_move(job)
   if job.open == 0 then jobs.finish_if_empty(tx, job) end
 end
 
@@ -188,7 +191,8 @@ end
 local function finish(tx, job)
   job.state, job.finished_at = 'finished', tx.now
   reservations.close_cap(tx, job)
-  if not allowances.release_some(job) then redis.call('SADD', keys.sweeping, job.name) end
+  reservations.unlist_holder(job)
+  if not allotments.release_some(tx, job) then redis.call('SADD', keys.sweeping, job.name) end
   records.expire(job, NAME_KEPT)
   redis.call('UNLINK', keys.keep(job.name), keys.shared(job.name))
   redis.call('ZREM', keys.jobs, job.name)
@@ -217,10 +221,12 @@ function jobs.finish_emptied(tx)
   for job in next, tx.own[jobs] do
     if job.open == 0 and job.state ~= 'finished' and (jobs.is_admitted(job) or job.ending ~= '') then
       reservations.give_back(tx, job, job.on_hand)
-      job.short_since, job.widest, job.has_askers = 0, 0, false
+      job.short_since, job.widest, job.has_askers, job.calls = 0, 0, false, 0
+      if job.bounded then waiters.stir(tx, waiters.FLEET) end
       job.later, job.boundless, job.bounded, job.draws, job.fan_out = 0, 0, false, false, 0
       jobs.list_if_bounded(tx, job)
       redis.call('SREM', keys.short, job.name)
+      redis.call('SREM', keys.uncovered, job.name)
       alerts.clear(tx, 'short ' .. job.name)
       if job.name ~= '' then finish(tx, job) end
     end

@@ -3,9 +3,12 @@
 --   KIND     new (in its turn), or ahead of the backlog: again, refused, suspect
 --            Tasks that reuse an answer wait where no claim looks: following (a twin of their own job),
 --            behind (another's open call), answered (until the coordinator serves them).
---            So do tasks that an answer has just made, until the coordinator prices them.
+--            So do tasks that an answer has just made, until the coordinator prices them,
+--            and tasks that are lacking their allowance.
 --   ATTEMPT  first, retry once a call has been paid for, or free if the task holds no credits
 --   COMPANY  any, or alone if it is kept out of batches
+--            For tasks with no job, `:PARTY` follows: whose they are, if they have a client or are a key's calls.
+--            In a lane that is lacking, `/CLIENT` follows.
 -- `lanes:JOB` lists a job's lanes, each with the price at which it is counted in the job's needs.
 local fleet = require('frame.fleet')
 local jobs = require('queue.jobs')
@@ -23,10 +26,19 @@ local STANDING = { new = 'plain', again = 'plain', refused = 'refused', suspect 
 -- Where the coordinator finds the lanes that wait for it.
 local FOR_THE_COORDINATOR = { answered = keys.answered, made = keys.made }
 
+local function escaped(client)
+  return (client:gsub('[^%w=]', function(byte) return ('%%%02x'):format(byte:byte()) end))
+end
+
+local function unescaped(text)
+  return (text:gsub('%%(%x%x)', function(digits) return string.char(tonumber(digits, 16)) end))
+end
+
 function lanes.named(tx, name)
   local mine = tx.own[lanes]
   if mine[name] then return mine[name] end
-  local priority, kind, attempt, company, class, job = name:match('^(%d) (%a+) (%a+) (%a+) (%S+) (.*)$')
+  local priority, kind, attempt, company, party, client, class, job =
+    name:match('^(%d) (%a+) (%a+) (%a+):?(%w*)/?(%S*) (%S+) (.*)$')
   job = jobs.named(tx, job)
   class = prices.in_job(tx, prices.class(tx, class), job)
   mine[name] = strict.seal({
@@ -35,6 +47,10 @@ function lanes.named(tx, name)
     priority = tonumber(priority),
     kind = kind,
     alone = company == 'alone',
+    party = party,
+    turn = turns.name(job.name, party),
+    is_of_a_key = party:sub(1, 1) == 'k', -- the whereabouts of its tasks are kept
+    lacks = client ~= '' and unescaped(client),
     tier = STANDING[kind] and priority .. ' ' .. STANDING[kind] or false,
     need = attempt == 'free' and attempt or attempt .. '_' .. priority,
     class = class,
@@ -49,28 +65,32 @@ function lanes.named(tx, name)
   return mine[name]
 end
 
-function lanes.for_new(tx, priority, class, job)
-  return lanes.named(tx, priority .. ' new first any ' .. class .. ' ' .. job)
+local function lane_of(tx, priority, sort, party, class, job)
+  return lanes.named(tx, priority .. ' ' .. sort .. (party == '' and '' or ':' .. party) .. ' ' .. class .. ' ' .. job)
+end
+
+function lanes.for_new(tx, priority, class, job, party)
+  return lane_of(tx, priority, 'new first any', party or '', class, job)
 end
 
 -- For a task that begins by polling the ticket of an earlier round.
-function lanes.for_ticket(tx, priority, class, job)
-  return lanes.named(tx, priority .. ' new first alone ' .. class .. ' ' .. job)
+function lanes.for_ticket(tx, priority, class, job, party)
+  return lane_of(tx, priority, 'new first alone', party, class, job)
 end
 
 -- The lane for a task that has made no call. One that an answer has led to goes ahead of the backlog.
-function lanes.for_untried(tx, priority, class, job, task)
-  if task.ticket ~= '' then return lanes.for_ticket(tx, priority, class, job) end
-  if task.parent ~= '' then return lanes.named(tx, priority .. ' again first any ' .. class .. ' ' .. job) end
-  return lanes.for_new(tx, priority, class, job)
+function lanes.for_untried(tx, priority, class, job, party, task)
+  if task.ticket ~= '' then return lanes.for_ticket(tx, priority, class, job, party) end
+  return lane_of(tx, priority, task.parent ~= '' and 'again first any' or 'new first any', party, class, job)
 end
 
 function lanes.for_made(tx, priority, endpoint, job)
-  return lanes.named(tx, priority .. ' made free any ' .. endpoint .. ' ' .. job)
+  return lane_of(tx, priority, 'made free any', '', endpoint, job)
 end
 
 local function sibling(tx, lane, kind, attempt, company)
-  return lanes.named(tx, table.concat({ lane.priority, kind, attempt, company, lane.class.name, lane.job.name }, ' '))
+  local sort = kind .. ' ' .. attempt .. ' ' .. company
+  return lane_of(tx, lane.priority, sort, lane.party, lane.class.name, lane.job.name)
 end
 
 -- The lane for a task from `lane` that goes again.
@@ -83,6 +103,11 @@ function lanes.behind(tx, lane) return sibling(tx, lane, 'behind', lane.need:mat
 
 -- `kind` is 'following' or 'answered'.
 function lanes.aside(tx, lane, kind) return sibling(tx, lane, kind, 'free', 'any') end
+
+function lanes.lacking(tx, lane, client)
+  local whose = lane.party .. '/' .. escaped(client)
+  return lane_of(tx, lane.priority, 'lacking free any', whose, lane.class.name, lane.job.name)
+end
 
 function lanes.length(lane)
   if not lane.length then
@@ -131,6 +156,7 @@ end
 
 local function activate(tx, lane, first_place)
   if lane.tier then return turns.activate(tx, lane, first_place) end
+  if lane.lacks then return turns.queue_up(tx, lane) end
   local key = FOR_THE_COORDINATOR[lane.kind]
   if key then redis.call('ZADD', key, 'NX', units.digits(tx.now), lane.name) end
 end
@@ -138,6 +164,11 @@ end
 function lanes.activate(tx, lane)
   local first = may_be_active(tx, lane) and lanes.peek(lane, 1, 0)
   if first then activate(tx, lane, lanes.place_of(first)) end
+end
+
+-- `where` has a `lane` and an `entry`, or a `member` of the job's delayed tasks.
+function lanes.note_whereabouts(job_name, id_or_listing, where)
+  redis.call('HSET', keys.whereabouts(job_name), id_or_listing, cmsgpack.pack(where))
 end
 
 -- Adds a packed task at the back, and returns the id of its entry. A given `place` is later than any in it.
@@ -148,15 +179,19 @@ function lanes.push(tx, lane, packed, place)
   lane.length, job[lane.need] = lane.length + 1, job[lane.need] + price
   if lane.length == 1 then
     redis.call('HSET', keys.lanes(job.name), lane.name, units.digits(price))
+    turns.note_if_aside(lane)
     if may_be_active(tx, lane) then activate(tx, lane, place) end
   end
+  if lane.is_of_a_key then lanes.note_whereabouts('', tasks.unpack(packed).id, { lane = lane.name, entry = id }) end
   return id
 end
 
 -- Adds a list of packed tasks at the back.
 function lanes.push_all(tx, lane, list)
-  if #list == 0 then return end
-  lanes.push(tx, lane, list[1])
+  for i = 1, lane.is_of_a_key and #list or math.min(1, #list) do
+    lanes.push(tx, lane, list[i])
+  end
+  if lane.is_of_a_key or #list == 0 then return end
   local key, more, format = lane.key, #list - 1, string.format
   local place = fleet.next_places(tx, more)
   for i = 1, more do
@@ -171,7 +206,7 @@ local function shorten(lane, count)
   lane.front, lane.taken = {}, 0
   redis.call('UNLINK', lane.key)
   redis.call('HDEL', keys.lanes(lane.job.name), lane.name)
-  if lane.tier then return turns.forget(lane) end
+  turns.forget(lane)
   if FOR_THE_COORDINATOR[lane.kind] then redis.call('ZREM', FOR_THE_COORDINATOR[lane.kind], lane.name) end
 end
 

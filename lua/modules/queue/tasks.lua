@@ -34,12 +34,9 @@ local TASK = strict.sparse({
   rechecks = false, -- the ticket is from an earlier round
   ticket_expired = false, -- which gave it up
 
-  -- See allowances.lua.
+  -- See allotments.lua.
   clients = false,
   held = 0,
-  waits_since = 0,
-  saw_reserved = 0,
-  saw_at = 0,
 
   listing = '', -- see twin_index.lua
   was_let_down = false, -- an answer that it was to get could not be used

@@ -1,6 +1,7 @@
 -- Tasks that go again: at once, through a lane, or after a delay in `delayed:JOB`. `due` says when each job
--- next has one. A task's whereabouts are kept under its id if a late reply may come for it, and under its listing
--- if a twin's answer may.
+-- next has one. A task's whereabouts are kept under its id if a late reply may come for it or it is a key's call, and
+-- under its listing if a twin's answer may.
+local allotments = require('money.allotments')
 local idle_workers = require('pace.idle_workers')
 local jobs = require('queue.jobs')
 local keys = require('frame.keys')
@@ -13,24 +14,26 @@ local waiting = {}
 
 local TASKS_A_CALL, JOBS_A_CALL = 100, 16
 
--- `where` has a `lane` and an `entry`, or a `member` of the job's delayed tasks.
-function waiting.note_whereabouts(job_name, id_or_listing, where)
-  redis.call('HSET', keys.whereabouts(job_name), id_or_listing, cmsgpack.pack(where))
+local function note_whereabouts(lane, task, where)
+  if task.lost or lane.is_of_a_key and where.member then lanes.note_whereabouts(lane.job.name, task.id, where) end
+  -- A task that waits for its ticket counts, to its twins, as one whose call is open.
+  if task.listing ~= '' and task.ticket == '' then lanes.note_whereabouts(lane.job.name, task.listing, where) end
 end
 
-local function note_whereabouts(lane, task, where)
-  if task.lost then waiting.note_whereabouts(lane.job.name, task.id, where) end
-  -- A task that waits for its ticket counts, to its twins, as one whose call is open.
-  if task.listing ~= '' and task.ticket == '' then waiting.note_whereabouts(lane.job.name, task.listing, where) end
+-- While a job's task waits, its job has its credits, so that all of them can be found and given up.
+local function put_back(tx, job, task)
+  if task.held > 0 and job.name ~= '' then allotments.put_back(tx, job, task, task.held) end
 end
 
 function waiting.push(tx, lane, task)
+  put_back(tx, lane.job, task)
   note_whereabouts(lane, task, { lane = lane.name, entry = lanes.push(tx, lane, tasks.pack(task)) })
 end
 
 -- Meanwhile it counts in its job's needs as if it were in the lane.
 function waiting.delay(tx, lane, task, due)
   local job, price = lane.job, prices.of(lane.class)
+  put_back(tx, job, task)
   local member = cmsgpack.pack({ lane = lane.name, counted = price }, task)
   job[lane.need] = job[lane.need] + price
   redis.call('ZADD', keys.delayed(job.name), units.digits(due), member)

@@ -10,8 +10,8 @@
 local fleet = require('frame.fleet')
 local jobs = require('queue.jobs')
 local keys = require('frame.keys')
+local lanes = require('queue.lanes')
 local units = require('frame.units')
-local waiting = require('queue.waiting')
 
 local twin_index = {}
 
@@ -45,7 +45,7 @@ function twin_index.is_lone(note) return note:sub(1, 1) ~= SHARED end
 local function read(request, note)
   local place, group, lane, id = note:match('^!?(%d+) (%S+) ([^\1]+)\1(.*)$')
   if not place then return nil end
-  local priority, job = lane:match('^(%d) %a+ %a+ %a+ %S+ (.*)$')
+  local priority, job = lane:match('^(%d) %a+ %a+ %S+ %S+ (.*)$')
   local listing = role_prefix(request, job, group, 'a') .. priority .. place
   return { job = job, id = id, listing = listing, where = { lane = lane, entry = place .. '-0' } }
 end
@@ -64,7 +64,7 @@ function twin_index.share(request)
   local lone = note and read(request, note)
   if not lone then return end
   redis.call('ZADD', keys.twins, 0, lone.listing)
-  waiting.note_whereabouts(lone.job, lone.listing, lone.where)
+  lanes.note_whereabouts(lone.job, lone.listing, lone.where)
 end
 
 -- Lists a task whose request is shared.

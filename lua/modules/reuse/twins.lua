@@ -88,7 +88,7 @@ function twins.enter(tx, lane, task, is_stored)
     return false
   end
   local is_untried = task.failure == '' and task.attempts == 0
-  lane = is_untried and lanes.for_untried(tx, lane.priority, lane.class.name, lane.job.name, task)
+  lane = is_untried and lanes.for_untried(tx, lane.priority, lane.class.name, lane.job.name, lane.party, task)
     or lanes.for_again(tx, lane, task)
   if task.request ~= '' then
     if is_untried then return twins.enter_new(tx, lane, tasks.pack(task)) end
@@ -112,11 +112,6 @@ local function list_anew(tx, lane, task)
   twin_index.drop(lane.job, task)
   twin_index.share(task.request)
   twin_index.add(tx, lane, task, 'a')
-end
-
--- For a task that leaves its lane to wait elsewhere.
-function twins.note_move(tx, lane, task)
-  if task.request ~= '' then list_anew(tx, lane, task) end
 end
 
 -- Lets the tasks of all these entries make their calls, if no task has a twin. Returns whether it did.
@@ -157,6 +152,13 @@ local function wake_behind(tx, request, most)
     redis.call('ZREM', keys.twins, behind)
     if lane then waiting.push(tx, lanes.for_again(tx, lane, task), task) end
   end
+end
+
+-- For a task that leaves its lane to wait for its allowance. A twin that waits behind takes its turn.
+function twins.note_move(tx, lane, task)
+  if task.request == '' then return end
+  list_anew(tx, lane, task)
+  if redis.call('HEXISTS', keys.calling, task.request) == 0 then wake_behind(tx, task.request, 1) end
 end
 
 -- The task's call has brought no answer, so another twin may try.

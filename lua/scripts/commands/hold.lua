@@ -4,12 +4,14 @@ local lanes = require('queue.lanes')
 local reservations = require('money.reservations')
 local transition = require('frame.transition')
 local twins = require('reuse.twins')
+local waiters = require('money.waiters')
 
 return transition.by_anyone({ job = 'string', held = 'boolean', cursor = 'string' }, function(tx, request)
   local job = jobs.named(tx, request.job)
   if job.state ~= '' and job.held ~= request.held then
     job.held = request.held
     jobs.list_if_bounded(tx, job)
+    waiters.stir_all()
     if jobs.may_send(tx, job) then
       lanes.activate_page(tx, job, '0')
       reservations.mark_short(tx, job)

@@ -12,6 +12,7 @@ return transition.by_anyone({ job = 'string', cursor = 'string' }, function(tx, 
       priority = lane.priority,
       price = lane.need == 'free' and 0 or lanes.price(lane),
       length = lanes.length(lane),
+      first_place = lanes.place_of(lanes.peek(lane, 1, 0)),
       last_place = lanes.place_of(lanes.last(lane, 1)[1]),
     }
   end

@@ -1,7 +1,9 @@
 -- Takes one step of the upgrade from an older format, and says whether that is done.
--- Format 3 only adds fields to format 2, so the stamp is all that such a fleet needs.
+-- Format 3 only adds to format 2. Its lists of holders and waiters are filled when the coordinator covers every job,
+-- as it does after a change of price.
 local fleet = require('frame.fleet')
 local format1 = require('upgrade.format1')
+local prices = require('money.prices')
 local transition = require('frame.transition')
 
 return transition.upgrading({}, function(tx)
@@ -10,5 +12,7 @@ return transition.upgrading({}, function(tx)
   if state.format < fleet.FORMAT then
     state.leader, state.leader_until = 'none', 0
   end
-  return { done = not format1.is_pending(tx) or format1.step(tx) }
+  local done = not format1.is_pending(tx) or format1.step(tx)
+  if done then prices.note_change(tx) end
+  return { done = done }
 end)

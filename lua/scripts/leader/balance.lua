@@ -3,6 +3,7 @@ local balance = require('money.balance')
 local pauses = require('pace.pauses')
 local reconciliation = require('money.reconciliation')
 local transition = require('frame.transition')
+local waiters = require('money.waiters')
 
 local READING = {
   permanent = 'number',
@@ -24,5 +25,6 @@ return transition.by_leader({ reading = READING, disturbed = 'number' }, functio
   end
   reading.balance_at, period.disturbed = tx.now, math.max(period.disturbed, request.disturbed)
   balance.update_budget(tx)
+  waiters.stir(tx, waiters.FLEET)
   pauses.note_balance(tx, reading.permanent + reading.expiring > before)
 end)

@@ -5,6 +5,7 @@ local fleet = require('frame.fleet')
 local idle_workers = require('pace.idle_workers')
 local limiters = require('pace.limiters')
 local transition = require('frame.transition')
+local waiters = require('money.waiters')
 local wire = require('frame.wire')
 
 local REQUEST = {
@@ -43,5 +44,6 @@ return transition.by_leader(REQUEST, function(tx, request)
   budgets.set_limit(budgets.of_fleet(tx).month, request.monthly)
   balance.reading(tx).metered = request.metered
   balance.update_budget(tx)
+  waiters.stir_all()
   idle_workers.wake_by(tx)
 end)

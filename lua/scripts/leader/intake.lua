@@ -68,7 +68,8 @@ local function take_run(tx, request, run, first, last)
     )
   end
   local how, take = run.task, is_open and arrivals.task or arrivals.too_late
-  local lane = (how.has_a_ticket and lanes.for_ticket or lanes.for_new)(tx, how.priority, how.class, job.name)
+  local lane_for = how.has_a_ticket and lanes.for_ticket or lanes.for_new
+  local lane = lane_for(tx, how.priority, how.class, job.name, how.party)
   if job.name == '' and how.answer ~= 'stored' and not arrivals.reserve_for_all(tx, lane, run.count) then
     take = arrivals.with_no_job
   elseif is_open and how.answer == 'own' then

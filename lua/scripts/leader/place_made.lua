@@ -24,7 +24,7 @@ local REQUEST = {
 
 local function place(tx, made, unpriced, how, packed)
   local job = made.job
-  local lane = lanes.for_untried(tx, made.priority, how.class, job.name, tasks.unpack(packed))
+  local lane = lanes.for_untried(tx, made.priority, how.class, job.name, how.party, tasks.unpack(packed))
   reservations.count_later(job, unpriced.later, -1)
   arrivals.count_bounds(tx, job, how, 1)
   arrivals.place(tx, lane, how.answer, packed)

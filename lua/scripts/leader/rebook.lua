@@ -22,7 +22,7 @@ local function book(tx, charge)
   else
     budgets.post(budgets.of_fleet(tx), 0, cost, day)
   end
-  allowances.charge(tx, tasks.adopt({ tags = charge.tags }), cost, day)
+  budgets.post(allowances.of_task(tx, tasks.adopt({ tags = charge.tags })), 0, cost, day)
 end
 
 return transition.by_leader(REQUEST, function(tx, request)

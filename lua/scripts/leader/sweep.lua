@@ -1,7 +1,7 @@
 -- Housekeeping in bounded steps: ends jobs whose time is up, forgets ids that are a day old, and for one job
 -- gives results to the tasks that its ending, its admission or a twin has left without a call, or activates
 -- more of its lanes, or voids more of what it was allotted.
-local allowances = require('money.allowances')
+local allotments = require('money.allotments')
 local ending = require('queue.ending')
 local jobs = require('queue.jobs')
 local journal = require('frame.journal')
@@ -84,7 +84,7 @@ local function end_followers(tx, job)
 end
 
 local function sweep_job(tx, job)
-  if job.state == 'finished' then return allowances.release_some(job) end
+  if job.state == 'finished' then return allotments.release_some(tx, job) end
   if job.ending ~= '' then return end_unsent(tx, job) end
   if job.activating ~= '' then
     lanes.activate_page(tx, job, job.activating)

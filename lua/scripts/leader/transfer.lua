@@ -19,6 +19,7 @@ return transition.by_leader(REQUEST, function(tx, request)
     reservations.give_back(tx, from, credits)
     reservations.add(tx, to, credits)
     reservations.mark_short(tx, from)
+    reservations.mark_short(tx, to)
   end
   return { credits = credits }
 end)

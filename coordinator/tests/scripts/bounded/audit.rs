@@ -1,4 +1,4 @@
-//! What must hold once every task has ended.
+//! What must hold once nothing moves, and once every task has ended.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -11,6 +11,29 @@ use super::world::{Ended, World};
 
 fn payload(fields: &HashMap<String, String>) -> Value {
     serde_json::from_str(&fields["payload"]).unwrap()
+}
+
+/// For a fleet at rest. Whatever is left is a strict job that says which budget it waits for, and that budget has too
+/// little for a call. Returns whether any is left.
+pub async fn has_jobs_that_rightly_wait(world: &World) -> bool {
+    let (store, state) = (&world.rig.store, world.rig.state().await);
+    let (alerts, names) = (store.alerts().await.unwrap(), store.open_jobs().await.unwrap());
+    let standings = store.client_standings(&world.rig.config.budget.by_tag).await.unwrap();
+    assert_eq!(store.job("").await.unwrap().open, 0, "tasks with no job are stuck");
+    for name in &names {
+        assert_eq!(store.job(name).await.unwrap().policy, "strict", "{name} is stuck");
+        let said = alerts.get(&format!("short {name}")).unwrap_or_else(|| panic!("{name} waits for nothing"));
+        let left = match standings.iter().find(|(client, _)| said.contains(&format!("allowance of {client}")))
+        {
+            Some((_, standing)) => standing.available().unwrap(),
+            None => state.daily - state.spent_today - state.reserved,
+        };
+        assert!(left < DEAREST, "{left} is left, and yet: {said}");
+    }
+    assert!(standings.values().all(|standing| standing.reserved == Credits::ZERO), "{standings:?}");
+    assert!(state.reserved <= DEAREST * names.len() as u64, "waiting jobs hold {}", state.reserved);
+    assert!(names.is_empty() || !state.has_news_of_credits, "waiting jobs keep the coordinator busy");
+    !names.is_empty()
 }
 
 /// The results are those of the tasks that were sent, and of those that the provider's answers lead to.
@@ -61,20 +84,29 @@ pub async fn nothing_is_left(world: &World, redis: &Redis) {
         assert!((billed..=billed + state.unknown).contains(&standing.spent_today), "{client}: {standing:?}");
     }
     let passing = "asked twins calling answered shared whereabouts lane lanes made bounded short stalled delayed \
-                   allotted allowance_reserved keep heads turns channel parked calls sweeping";
+                   allotted allowance_reserved keep heads turns channel parked calls sweeping \
+                   waiters lacking stirred uncovered holders aside";
     for key in redis.ask::<Vec<String>>("KEYS *") {
         let is_passing = passing.split_whitespace().any(|kind| key.split(':').nth(2) == Some(kind));
         assert!(!is_passing && !key.contains("account:job"), "{key} is left");
     }
 }
 
-/// Of the day's budget, each job that was short may have kept a remainder too small for its next task.
+/// A skipped task would have fitted neither what was left at the end, nor that together with what less urgent flexible
+/// work spent after it. Of the day's budget, each job that was short may have kept a remainder too small for its next task.
 pub fn no_skipped_task_would_have_fitted(world: &World) {
-    for Ended { fields, rivals } in world.ended.iter().filter(|ended| ended.fields["status"] == "skipped") {
-        let payload = payload(fields);
+    for Ended { fields, rivals, bills } in
+        world.ended.iter().filter(|ended| ended.fields["status"] == "skipped")
+    {
+        let (payload, priority) = (payload(fields), fields["priority"].parse::<u64>().unwrap());
         let is_used_up = |account: &String| {
             let remainders = if account == "day" { DEAREST * (rivals - 1) } else { Credits::ZERO };
-            world.provider.left(account) < price(&payload) + remainders
+            let is_less_urgent = |other: &Value| {
+                other["yields_at"].as_u64() > Some(priority) && accounts(other).contains(account)
+            };
+            let later = world.provider.bills[*bills..].iter().filter(|(other, _)| is_less_urgent(other));
+            let passed_over: Credits = later.map(|(_, cost)| *cost).sum();
+            world.provider.left(account) + passed_over < price(&payload) + remainders
         };
         assert!(accounts(&payload).iter().any(is_used_up), "{fields:?} after {:?}", world.provider.billed);
     }

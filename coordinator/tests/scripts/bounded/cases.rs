@@ -85,6 +85,7 @@ async fn a_waiting_task_falls_under_a_tag_that_is_named_later() {
     rig.publish().await;
     rig.leader.count_tags(&rig.config.budget.by_tag.tags()).await.unwrap();
     assert!(rig.worker().claim(1).await.unwrap().0.is_empty());
+    rig.heed_news().await;
     let said =
         "It needs 2 credits (0.005 EUR), and the allowance of team seo had 1 credit (0.0025 EUR) left.";
     assert!(rig.results()[0]["detail"].starts_with(said), "{:?}", rig.results());

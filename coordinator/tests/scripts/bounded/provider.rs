@@ -25,7 +25,7 @@ pub const ITEMS_A_PAGE: u64 = 2;
 
 #[derive(Default)]
 pub struct Provider {
-    /// By account: `day`, a client or a capped job.
+    /// By account: `day`, a client, a team or a capped job.
     pub limits: HashMap<String, Credits>,
     pub billed: HashMap<String, Credits>,
     /// The requests whose answer or ticket the fleet has booked, and those for which it may rightly pay again.
@@ -33,6 +33,10 @@ pub struct Provider {
     pub excused: HashSet<String>,
     /// The empty pages that have been bought again.
     pub looked_twice: HashSet<String>,
+    /// Each payload that has been billed, in order, with its cost.
+    pub bills: Vec<(Value, Credits)>,
+    /// The calls that it has made fail.
+    pub faults: u64,
 }
 
 /// A reply on its way, and the requests that it answers.
@@ -51,7 +55,7 @@ pub fn price(payload: &Value) -> Credits {
 }
 
 pub fn accounts(payload: &Value) -> Vec<String> {
-    let named = ["cap", "client"].into_iter().filter_map(|field| payload[field].as_str());
+    let named = ["cap", "client", "team"].into_iter().filter_map(|field| payload[field].as_str());
     named.chain(["day"]).map(String::from).collect()
 }
 
@@ -90,7 +94,9 @@ impl Provider {
         let payloads: Vec<Value> =
             call.payloads.iter().map(|bytes| serde_json::from_slice(bytes).unwrap()).collect();
         let (free, mut answers) = (Some(Credits::ZERO), Vec::new());
-        let reply = match (random.u8(..20), call.poll()) {
+        let fate = random.u8(..20);
+        self.faults += u64::from(fate <= 3);
+        let reply = match (fate, call.poll()) {
             (0, _) => Answer::Whole(item(Outcome::Throttled, free)),
             (1 | 2, _) => Answer::Whole(item(Outcome::Transient, free)),
             (3, _) => Answer::Whole(item(Outcome::Invalid, free)),
@@ -139,6 +145,8 @@ impl Provider {
             "search" => with_body(Some(cost), results(payload)),
             _ => with_body(Some(cost), json!({})),
         };
+        self.faults += u64::from(fails);
+        self.bills.push((payload.clone(), cost));
         for account in accounts(payload) {
             *self.billed.entry(account.clone()).or_default() += cost;
             assert!(self.left(&account) >= Credits::ZERO, "{request} has overdrawn {account}");

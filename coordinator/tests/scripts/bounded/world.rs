@@ -35,6 +35,8 @@ pub struct Ended {
     pub fields: HashMap<String, String>,
     /// How many jobs were unfinished just before.
     pub rivals: u64,
+    /// How many of the provider's bills came before it.
+    pub bills: usize,
 }
 
 pub struct World {
@@ -42,6 +44,8 @@ pub struct World {
     pub provider: Provider,
     pub roots: HashMap<String, Root>,
     pub ended: Vec<Ended>,
+    /// Cancellations and lost workers.
+    pub faults: u64,
     random: Rng,
     is_rough: bool,
     worker: Session,
@@ -54,7 +58,8 @@ pub struct World {
 /// With `children` above 0, the first that many items of each page are followed up.
 pub fn asking(id: &str, payload: &Value, pages: u64, children: u64) -> Task {
     let mut child = json!({"at": "detail", "q": "{/name}", "of": payload["at"]});
-    for field in ["cap", "client"].into_iter().filter(|&field| !payload[field].is_null()) {
+    for field in ["cap", "client", "team", "yields_at"].into_iter().filter(|&field| !payload[field].is_null())
+    {
         child[field] = payload[field].clone();
     }
     let then = json!({"endpoint": "detail", "payload": child, "limit": children}).to_string();
@@ -66,9 +71,13 @@ pub fn asking(id: &str, payload: &Value, pages: u64, children: u64) -> Task {
         endpoint: payload["at"].as_str().unwrap().into(),
         priority: Priority::P1,
         payload: payload.to_string(),
-        tags: payload["client"]
-            .as_str()
-            .map(|client| json!({"client": format!(" {}", client.to_uppercase())}).to_string()),
+        tags: payload["client"].as_str().map(|client| {
+            let mut tags = json!({"client": format!(" {}", client.to_uppercase())});
+            if let Some(team) = payload.get("team") {
+                tags["team"] = team.clone();
+            }
+            tags.to_string()
+        }),
         ..Task::default()
     };
     let catalog = creditfleet_provider::catalog::Catalog::parse(CATALOG).unwrap();
@@ -92,12 +101,12 @@ pub async fn send(rig: &Rig, job: &str, tasks: &[Task], options: &JobOptions) ->
 impl World {
     pub async fn new(redis: &Redis, seed: u64, is_rough: bool) -> Self {
         let mut random = Rng::with_seed(seed);
-        let [day, acme, other] =
-            [[60, 100, 1000], [8, 20, 1000], [15, 30, 1000]].map(|some| random.choice(some).unwrap());
-        let budget =
-            json!({"daily": day, "by_tag": {"client": {"acme": {"daily": acme}, "*": {"daily": other}}}});
+        let [day, acme, other, team] = [[60, 100, 1000], [8, 20, 1000], [15, 30, 1000], [10, 25, 1000]]
+            .map(|some| random.choice(some).unwrap());
+        let clients = json!({"acme": {"daily": acme}, "*": {"daily": other}});
+        let budget = json!({"daily": day, "by_tag": {"client": clients, "team": {"seo": {"daily": team}}}});
         let rig = Rig::new(redis, &format!("{CONFIG}budget: {budget}"), CATALOG).await;
-        let limits = [("day", day), ("acme", acme), ("bolt", other), ("crux", other)];
+        let limits = [("day", day), ("acme", acme), ("bolt", other), ("crux", other), ("seo", team)];
         let limits = limits.map(|(account, limit)| (account.into(), Credits::whole(limit))).into();
         Self {
             worker: rig.worker(),
@@ -105,6 +114,7 @@ impl World {
             provider: Provider { limits, ..Provider::default() },
             roots: HashMap::new(),
             ended: Vec::new(),
+            faults: 0,
             random,
             is_rough,
             open: Vec::new(),
@@ -125,12 +135,14 @@ impl World {
                 self.deliver(sent).await;
             }
             26 if self.is_rough && self.random.bool() => {
+                self.faults += 1;
                 match self.random.choice(&self.jobs).unwrap().as_str() {
                     "" => drop(self.rig.store.cancel_tasks(None).await.unwrap()),
                     job => drop(self.rig.store.cancel(job).await.unwrap()),
                 }
             }
             27 if self.is_rough => {
+                self.faults += 1;
                 self.rig.leader.recover(true).await.unwrap();
                 self.provider.excused.extend(self.open.iter().flat_map(|sent| sent.answers.clone()));
                 self.late.append(&mut self.open);
@@ -143,7 +155,7 @@ impl World {
             31 | 32 => self.rig.store_answers().await,
             33 => self.rig.serve().await,
             34 => self.rig.sweep().await,
-            35 | 36 => self.rig.shed().await,
+            35 | 36 => self.rig.heed_news().await,
             _ => self.rig.place().await,
         }
         self.read_results(rivals);
@@ -154,6 +166,7 @@ impl World {
         let job = if random.u8(..4) == 0 { String::new() } else { format!("job{}", self.jobs.len()) };
         let max_credits = (!job.is_empty() && random.bool()).then(|| Credits::whole(random.i64(3..16)));
         self.provider.limits.extend(max_credits.map(|most| (job.clone(), most)));
+        let policy = random.choice([Policy::Strict, Policy::Degrade]).unwrap();
         let (mut tasks, has_twins) = (Vec::new(), random.bool());
         for _ in 0..random.usize(1..9) {
             let (number, at) =
@@ -166,17 +179,23 @@ impl World {
                 payload["client"] =
                     json!(random.choice(&["acme", "bolt", "crux"][..if has_twins { 1 } else { 3 }]));
             }
+            let priority = random.usize(..4);
+            if !has_twins && !payload["client"].is_null() && random.u8(..3) == 0 {
+                payload["team"] = json!("seo");
+            }
+            if !has_twins && (job.is_empty() || policy == Policy::Degrade) {
+                payload["yields_at"] = json!(priority);
+            }
             let mut root = Root { pages: random.u64(2..5), children: random.u64(..3) };
             if at == "chat" {
                 (payload["most"], root) = (json!(random.choice([2, 6])), Root { pages: 0, children: 0 });
             }
             let mut task = asking(&format!("t{number}"), &payload, root.pages, root.children);
-            task.priority = Priority::ALL[random.usize(..4)];
+            task.priority = Priority::ALL[priority];
             task.reuse = has_twins.then_some(crate::rig::REUSE);
             self.roots.insert(task.id.clone(), root);
             tasks.push(task);
         }
-        let policy = random.choice([Policy::Strict, Policy::Degrade]).unwrap();
         if !send(&self.rig, &job, &tasks, &JobOptions { policy, max_credits, ..JobOptions::default() }).await
         {
             self.rig.store.cancel(&job).await.unwrap();
@@ -202,16 +221,22 @@ impl World {
                 self.provider.excused.insert(ticket.clone());
             }
             self.read_to = entry;
-            self.ended.push(Ended { fields, rivals });
+            self.ended.push(Ended { fields, rivals, bills: self.provider.bills.len() });
         }
     }
 
-    /// Runs the fleet until no task is open. Only a strict job that has paid for retries may need another day.
-    pub async fn finish(&mut self) {
-        for round in 1..=800 {
-            let state = self.rig.state().await;
-            self.rig.advance(if round % 200 < 150 { SECOND } else { 30 * SECOND });
+    /// Runs the fleet, with no limit lifted, until no task is open or nothing has moved for minutes.
+    pub async fn come_to_rest(&mut self) {
+        let mut still = 0;
+        for _ in 0..800 {
+            let (state, ended) = (self.rig.state().await, self.ended.len());
+            if state.open + state.unadmitted == 0 || still == 10 {
+                return;
+            }
+            self.rig.advance(SECOND << still.min(6));
             self.claim().await;
+            self.read_results(state.open_jobs + 1);
+            let has_called = !self.open.is_empty();
             while let Some(sent) = self.open.pop().or_else(|| self.late.pop()) {
                 self.deliver(sent).await;
             }
@@ -219,25 +244,14 @@ impl World {
             self.rig.serve().await;
             self.rig.place().await;
             self.rig.sweep().await;
-            self.rig.shed().await;
+            self.rig.heed_news().await;
             self.read_results(state.open_jobs + 1);
-            if state.open + state.unadmitted == 0 {
-                return;
-            }
-            if round % 200 == 0 {
-                self.begin_another_day().await;
-            }
+            still = if has_called || self.ended.len() > ended { 0 } else { still + 1 };
         }
-        panic!("tasks are left waiting: {:?}", self.rig.store.open_jobs().await);
+        panic!("the fleet does not come to rest: {:?}", self.rig.store.open_jobs().await);
     }
 
-    async fn begin_another_day(&mut self) {
-        let names = self.rig.store.open_jobs().await.unwrap();
-        let mut has_a_strict_one = false;
-        for name in &names {
-            has_a_strict_one |= self.rig.store.job(name).await.unwrap().policy == "strict";
-        }
-        assert!(self.is_rough && has_a_strict_one, "tasks are left waiting: {names:?}");
+    pub fn begin_another_day(&mut self) {
         self.rig.advance(DAY);
         self.provider.billed.retain(|account, _| account.starts_with("job"));
     }

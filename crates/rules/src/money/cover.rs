@@ -10,7 +10,6 @@ use creditfleet_model::task::Priority;
 #[derive(Clone, Copy, Debug)]
 pub struct Need {
     pub priority: Priority,
-    pub is_retry: bool,
     /// The part that the job's credits on hand meet, and the rest.
     pub met: Credits,
     pub lacking: Credits,
@@ -26,15 +25,38 @@ pub struct Standing {
     pub is_capped: bool,
     /// Its tasks may be skipped for want of credits.
     pub is_flexible: bool,
+}
+
+/// A lane whose turn has come while its credits are missing, and whose tasks may be skipped for that.
+#[derive(Clone, Debug, Default)]
+pub struct Waiter {
+    pub lane: String,
+    pub job: String,
+    pub priority: Priority,
+    /// These are of its job.
     pub short_for: Duration,
-    /// Some task's turn has come without its credits.
-    pub is_stalled: bool,
-    /// None has, or others can be sent all the same.
-    pub can_go_on: bool,
     pub has_open_calls: bool,
-    /// Its tasks may cost less than is reserved for them.
     pub is_bounded: bool,
-    pub has_reserved: bool,
+}
+
+/// A job that may have credits reserved in the budget that a waiter lacks.
+#[derive(Clone, Debug, Default)]
+pub struct Holder {
+    pub standing: Standing,
+    pub reserved: Credits,
+    /// It is not waiting itself, and may leave some of what it holds to the waiter.
+    pub may_give_back: bool,
+}
+
+/// Who has a budget's credits.
+#[derive(Clone, Debug, Default)]
+pub struct Holders {
+    /// Oldest first.
+    pub jobs: Vec<Holder>,
+    /// What single tasks hold. Whose they are is not known.
+    pub loose: Credits,
+    /// They have just given some up.
+    pub has_freed: bool,
 }
 
 /// Credits are to pass from one job's tasks of a priority to another job's more urgent ones.
@@ -54,20 +76,21 @@ impl Standing {
         let is_urgent = |need: &Need| need.lacking > Credits::ZERO && need.priority < Priority::P3;
         self.is_flexible && !self.is_capped && self.needs.iter().any(is_urgent)
     }
+}
 
-    /// Whether some of what it has reserved may yet come back unspent.
-    pub fn may_give_back(&self) -> bool {
-        self.is_bounded && self.has_reserved && (self.has_open_calls || self.can_go_on)
-    }
-
-    /// Whether its stalled tasks are to be skipped now. A strict job waits for credits unless its own cap binds.
-    /// Otherwise it waits only for credits that may yet come back: those of its open calls, for up to `call_time`
-    /// or, if it is bounded, until they end;
-    /// and those of unknown charges, for `reconciling_time`.
+impl Waiter {
+    /// Whether it has waited long enough for its job's open calls: `call_time`, or if the job is bounded, until they
+    /// end; and `reconciling_time` for unknown charges.
     pub fn is_overdue(&self, call_time: Duration, reconciling_time: Duration) -> bool {
         let has_waited_for_calls = !self.has_open_calls || !self.is_bounded && self.short_for >= call_time;
-        let has_waited_for_books = self.is_capped || self.is_flexible && self.short_for >= reconciling_time;
-        self.is_stalled && has_waited_for_calls && has_waited_for_books
+        has_waited_for_calls && self.short_for >= reconciling_time
+    }
+}
+
+impl Holders {
+    /// Whether some of what is reserved may yet come back unspent.
+    pub fn may_give_back(&self) -> bool {
+        self.jobs.iter().any(|job| job.may_give_back && job.reserved.max(self.loose) > Credits::ZERO)
     }
 }
 
@@ -108,8 +131,7 @@ mod tests {
     use super::*;
 
     fn job(name: &str, is_flexible: bool, priority: Priority, met: i64, lacking: i64) -> Standing {
-        let need =
-            Need { priority, is_retry: false, met: Credits::whole(met), lacking: Credits::whole(lacking) };
+        let need = Need { priority, met: Credits::whole(met), lacking: Credits::whole(lacking) };
         Standing { job: name.into(), needs: vec![need], is_flexible, ..Standing::default() }
     }
 
@@ -128,11 +150,20 @@ mod tests {
     }
 
     #[test]
-    fn a_strict_job_gets_nothing_and_waits() {
-        let jobs =
-            [Standing { is_stalled: true, ..job("strict", false, P0, 0, 5) }, job("idle", true, P3, 5, 0)];
-        assert_eq!(transfers(&jobs), []);
-        assert!(!jobs[0].is_overdue(Duration::ZERO, Duration::ZERO));
-        assert!(Standing { is_capped: true, ..jobs[0].clone() }.is_overdue(Duration::ZERO, Duration::MAX));
+    fn a_strict_job_gets_nothing() {
+        assert_eq!(transfers(&[job("strict", false, P0, 0, 5), job("idle", true, P3, 5, 0)]), []);
+    }
+
+    #[test]
+    fn only_a_job_that_may_hold_the_budgets_credits_is_waited_for() {
+        let holder = |reserved, may_give_back| Holder {
+            reserved: Credits::whole(reserved),
+            may_give_back,
+            ..Holder::default()
+        };
+        let unrelated = Holders { jobs: vec![holder(0, true), holder(5, false)], ..Holders::default() };
+        assert!(!unrelated.may_give_back());
+        assert!(Holders { loose: Credits::whole(1), ..unrelated.clone() }.may_give_back());
+        assert!(Holders { jobs: vec![holder(1, true)], ..unrelated }.may_give_back());
     }
 }

@@ -20,8 +20,8 @@ sent! {
     }
     Replay<'a> { job: &'a str, round: u32, id: OrFalse<u64> }
     How<'a> {
-        class: &'a str, priority: u8, answer: &'a str, job_reuse: String, is_bounded: bool, later: i64, fan_out: u32,
-        has_a_ticket: bool,
+        class: &'a str, priority: u8, party: String, answer: &'a str, job_reuse: String, is_bounded: bool,
+        later: i64, fan_out: u32, has_a_ticket: bool,
     }
     Malformed<'a> { endpoint: &'a str, priority: u8, reason: &'a str, detail: &'a str, is_a_task: bool }
     Start<'a> {
@@ -106,6 +106,7 @@ pub(super) fn run_of(arrival: &Arrival) -> Run<'_> {
             run.task.0 = Some(How {
                 class: &arrival.quote.class,
                 priority: task.priority.number(),
+                party: arrival.party(),
                 answer,
                 job_reuse: spelt(arrival.job_reuse),
                 is_bounded: arrival.quote.is_bounded,
