@@ -42,7 +42,13 @@ local function choose_pacer(tx, worker, ready_at, was_granted)
   if ready_at == math.huge then
     dispatch.pacer = ''
     return 'idle', 0
-  elseif pacer ~= '' and pacer ~= worker.name and due > 0 and due <= ready_at and tx.now < due + idle_workers.PACER_SLACK then
+  elseif
+    pacer ~= ''
+    and pacer ~= worker.name
+    and due > 0
+    and due <= ready_at
+    and tx.now < due + idle_workers.PACER_SLACK
+  then
     return 'idle', due
   elseif
     pacer == worker.name

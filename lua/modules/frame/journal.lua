@@ -55,7 +55,9 @@ end
 
 function journal.announce(tx, kind, job, text, is_cleared)
   local fields = { 'kind', kind, 'job', job, 'text', text }
-  if is_cleared then fields[7], fields[8] = 'cleared', 'true' end
+  if is_cleared then
+    fields[7], fields[8] = 'cleared', 'true'
+  end
   redis.call('XADD', keys.events, 'MAXLEN', '~', EVENTS_KEPT, '*', unpack(fields))
   journal.add(tx, 'events', { at = tx.now, kind = kind, job = job, text = text })
 end

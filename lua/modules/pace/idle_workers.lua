@@ -41,7 +41,9 @@ function idle_workers.wake_if_overdue(tx)
 end
 
 function idle_workers.flush(tx)
-  if idle_workers.is_waking(tx) and redis.call('EXISTS', keys.wake_calls) == 0 then redis.call('LPUSH', keys.wake_calls, '1') end
+  if idle_workers.is_waking(tx) and redis.call('EXISTS', keys.wake_calls) == 0 then
+    redis.call('LPUSH', keys.wake_calls, '1')
+  end
 end
 
 return idle_workers

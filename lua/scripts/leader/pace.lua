@@ -17,5 +17,7 @@ return transition.by_leader({ rate = 'number', request_share = 'number', cut = '
     limiters.drain(tx, 'credits')
   end
   -- The pacer's sleep was worked out at the old rate.
-  if next_claim > 0 and (request.cut or rate > before and next_claim > tx.now + idle_workers.PACER_SLACK) then idle_workers.wake_by(tx) end
+  if next_claim > 0 and (request.cut or rate > before and next_claim > tx.now + idle_workers.PACER_SLACK) then
+    idle_workers.wake_by(tx)
+  end
 end)

@@ -10,7 +10,8 @@ local tasks = require('queue.tasks')
 local transition = require('frame.transition')
 local wire = require('frame.wire')
 
-local CHARGE = { job = 'string', job_id = 'number', tags = 'string', day = 'string', cost = 'number', is_known = 'boolean' }
+local CHARGE =
+  { job = 'string', job_id = 'number', tags = 'string', day = 'string', cost = 'number', is_known = 'boolean' }
 local REQUEST = { charges = wire.list(CHARGE), seq = 'number', results = 'string', text = 'string' }
 
 local function book(tx, charge)
