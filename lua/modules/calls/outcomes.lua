@@ -149,7 +149,10 @@ local function look_again(tx, lane, task, attempt)
 end
 
 -- The verdict on an answer that was cut off at a limit which its task did not set; false for any other.
-function outcomes.if_cut_short(part) return part.mark == 'cut_short' and ending.verdict('failed', 'budget', part.detail) end
+function outcomes.if_cut_short(part)
+  if part.mark ~= 'cut_short' then return false end
+  return ending.verdict('failed', 'budget', part.detail)
+end
 
 -- Ends a task with its answer, or has it wait for that if the answer is a ticket.
 function outcomes.succeed(tx, lane, task, attempt)

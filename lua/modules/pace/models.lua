@@ -47,7 +47,10 @@ local function rate_of(tx, model)
   return min(rate, model.cut_rate * (1 + (calm / SECONDS_TO_DOUBLE) ^ 2))
 end
 
-local function lately(tx, model) return model.lately * math.exp(-seconds_since(tx, model.lately_at) / SECONDS_MEASURED) end
+local function lately(tx, model)
+  local age = seconds_since(tx, model.lately_at)
+  return model.lately * math.exp(-age / SECONDS_MEASURED)
+end
 
 -- How many of its calls may go now, and if none, when.
 function models.allow(tx, model)

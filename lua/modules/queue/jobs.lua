@@ -105,7 +105,7 @@ function jobs.log(tx, job)
 end
 
 -- Our own senders claim a job's name, and then send it without a break.
-local function is_being_sent(job) return job.state == 'open' and (redis.call('GET', keys.file(job.name)) or '') ~= '' end
+local function is_being_sent(job) return job.state == 'open' and redis.call('STRLEN', keys.file(job.name)) > 0 end
 
 -- Has `sweep` look at the job when its deadline passes, when it has waited too long for admission, or when its sender
 -- may have died.

@@ -84,7 +84,7 @@ function lanes.for_untried(tx, priority, class, job, party, task)
   return lane_of(tx, priority, task.parent ~= '' and 'again first any' or 'new first any', party, class, job)
 end
 
-function lanes.for_made(tx, priority, endpoint, job) return lane_of(tx, priority, 'made free any', '', endpoint, job) end
+function lanes.for_made(tx, priority, class, job) return lane_of(tx, priority, 'made free any', '', class, job) end
 
 local function sibling(tx, lane, kind, attempt, company)
   local sort = kind .. ' ' .. attempt .. ' ' .. company

@@ -30,7 +30,10 @@ local function group_of(job, task)
   return units.numeral(job.generation) .. '.' .. units.numeral(task.circle)
 end
 
-function twin_index.role_prefix(job, task, role) return role_prefix(task.request, job.name, group_of(job, task), role) end
+function twin_index.role_prefix(job, task, role)
+  local group = group_of(job, task)
+  return role_prefix(task.request, job.name, group, role)
+end
 
 function twin_index.job_of(tx, listing) return jobs.named(tx, listing:match('^%x+j([^\1]*)')) end
 

@@ -73,8 +73,8 @@ local function split_state(tx)
   local state, was = tx.fleet, whole_hash(keys.state)
   -- stylua: ignore
   local owners = {
-    fleet.settings, limiters.pacing, signals.totals, pauses.state, idle_workers.dispatch, books.figures, balance.reading,
-    reconciliation.state, journal.output,
+    fleet.settings, limiters.pacing, signals.totals, pauses.state, idle_workers.dispatch, books.figures,
+    balance.reading, reconciliation.state, journal.output,
   }
   for _, open in ipairs(owners) do
     local record = open(tx)
