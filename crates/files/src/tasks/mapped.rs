@@ -17,6 +17,8 @@ struct Row {
     last_line: u64,
     delimiter: char,
     cells: Vec<String>,
+    /// The cells as names are compared with them.
+    headings: Vec<String>,
 }
 
 /// `None` only for a file with no rows.
@@ -117,8 +119,13 @@ fn rows(top: &Top) -> impl Iterator<Item = Row> {
         let mut below = top.lines[index + 1..].iter();
         let cells = cells::split(top.lines[index].clone(), delimiter, || Ok(below.next().cloned())).ok()?;
         let (line, last_line) = (index as u64 + 1, (top.lines.len() - below.len()) as u64);
-        (filled(&cells) > 0).then_some(Row { line, last_line, delimiter, cells })
+        let headings = cells.iter().map(|cell| plain(cells::unguarded(cell))).collect();
+        (filled(&cells) > 0).then_some(Row { line, last_line, delimiter, cells, headings })
     })
+}
+
+fn plain(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 impl Row {
@@ -129,12 +136,12 @@ impl Row {
     /// The heading of which `name` may be a slip of the pen.
     fn like(&self, name: &str) -> Option<&String> {
         let slips = |cell: &&String| strsim::damerau_levenshtein(&cell.to_lowercase(), &name.to_lowercase());
-        self.cells.iter().min_by_key(slips).filter(|cell| slips(cell) <= name.chars().count() / 4)
+        let near_in_length = self.cells.iter().filter(|cell| cell.len() <= 4 * name.len());
+        near_in_length.min_by_key(slips).filter(|cell| slips(cell) <= name.chars().count() / 4)
     }
 
     fn places(&self, name: &str) -> impl Iterator<Item = usize> {
-        let plain = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
         let name = plain(name);
-        (0..self.cells.len()).filter(move |place| plain(cells::unguarded(&self.cells[*place])) == name)
+        (0..self.cells.len()).filter(move |place| self.headings[*place] == name)
     }
 }
