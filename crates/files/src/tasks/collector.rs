@@ -90,18 +90,20 @@ impl<'a> Collector<'a> {
         !self.reading.map.is_empty() || self.form.is_some()
     }
 
-    /// The fields that the job's endpoint requires, and that only a column can give.
-    pub fn required(&self) -> impl Iterator<Item = &str> {
+    /// What the job's endpoint requires, and only a column can give. Each is one field, or several of which any will do.
+    pub fn required(&self) -> impl Iterator<Item = Vec<&str>> {
         let entry = self.reading.endpoint.as_deref().and_then(|name| self.config.catalog.get(name));
-        entry.into_iter().flat_map(|entry| &entry.requires).map(String::as_str).filter(|field| {
-            !self.given.targets().any(|target| matches!(target, Target::Field(name) if name == field))
-                && !self.form.as_ref().is_some_and(|form| form.has(field))
-        })
+        let is_given = |field: &&str| {
+            self.given.targets().any(|target| matches!(target, Target::Field(name) if name == field))
+                || self.form.as_ref().is_some_and(|form| form.has(field))
+        };
+        let all = entry.into_iter().flat_map(|entry| &entry.requires);
+        all.map(|fields| Vec::from_iter(fields.split('|'))).filter(move |fields| !fields.iter().any(is_given))
     }
 
     /// The field that a message offers as an example.
     pub fn main_field(&self) -> &str {
-        self.required().next().unwrap_or("q")
+        self.required().next().map_or("q", |fields| fields[0])
     }
 
     pub fn field_type(&self, endpoint: &str, field: &str) -> Option<FieldType> {

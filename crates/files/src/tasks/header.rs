@@ -141,10 +141,14 @@ impl Header {
             column.check(cell, || map_advice(&self.cells, collector.main_field()))?;
         }
         let sends = |target: Target| self.sent().any(|(_, sent)| *sent == target);
-        match collector.required().find(|field| !sends(Target::Field(field.to_string()))) {
-            Some(field) if !sends(Target::Endpoint) => Err(format!(
-                "no column is sent as `{field}`, which the endpoint requires; {}",
-                map_advice(&self.cells, field)
+        match collector
+            .required()
+            .find(|fields| !fields.iter().any(|&field| sends(Target::Field(field.into()))))
+        {
+            Some(fields) if !sends(Target::Endpoint) => Err(format!(
+                "no column is sent as `{}`, which the endpoint requires; {}",
+                fields.join("` or `"),
+                map_advice(&self.cells, fields[0])
             )),
             _ => Ok(()),
         }

@@ -201,3 +201,17 @@ fn a_workbook_that_unpacks_past_the_limit_is_refused() {
     bytes[stated_size..stated_size + 4].copy_from_slice(&(300_u32 << 20).to_le_bytes());
     assert!(read("t.xlsx", bytes, &[]).unwrap_err().contains("256 MB"));
 }
+
+#[test]
+fn any_one_of_the_fields_that_an_endpoint_takes_for_another_will_do() {
+    let config = creditfleet_config::Config::parse("provider: dataforseo").unwrap();
+    let endpoint = Some("serp/google/organic/live/advanced".into());
+    let reading = creditfleet_config::Reading { endpoint, ..Default::default() };
+    let read = |text: &str| {
+        creditfleet_files::tasks::TaskFile::read_from(text.as_bytes(), "a.csv".as_ref(), &config, &reading)
+    };
+    assert_eq!(read("keyword,location_code\ntea,2840\n").unwrap().len(), 1);
+    assert_eq!(read("keyword,location_name\ntea,Peru\n").unwrap().len(), 1);
+    let error = read("keyword,language_code\ntea,en\n").unwrap_err().to_string();
+    assert!(error.contains("no column is sent as `location_code` or `location_name`"), "{error}");
+}
