@@ -17,8 +17,9 @@ local GIVEN_UP = ending.verdict(
 
 -- `lane` is the one that the submit came from, and `charge` is what that cost, if it is known.
 function tickets.issue(tx, lane, task, ticket, charge)
+  -- A late ticket may find the task among the polls of a later one, which are free.
+  if task.ticket == '' then task.paid_class = lane.class.name end
   task.ticket, task.ticket_until, task.ticket_charge = ticket, tx.now + task.collect.give_up, charge
-  task.paid_class = lane.class.name
   task.alone, task.failure, task.refusals, task.strikes, task.suspect = true, '', 0, 0, false
   local free = lanes.for_new(tx, lane.priority, lane.endpoint.name .. '@0', lane.job.name, lane.party)
   local polling = lanes.for_again(tx, free, task)

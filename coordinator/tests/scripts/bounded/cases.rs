@@ -171,3 +171,23 @@ async fn no_twin_waits_for_the_ticket_of_a_job_that_is_set_aside() {
         assert_eq!(worker.claim(8).await.unwrap().0.len(), 1);
     }
 }
+
+#[tokio::test]
+async fn the_second_look_at_an_empty_page_has_its_price_after_a_late_ticket() {
+    let redis = Redis::start();
+    let mut rig = Rig::new(&redis, CONFIG, CATALOG).await;
+    assert!(send(&rig, "job", &[asking("t", &json!({"at": "queued"}), 2, 0)], &JobOptions::default()).await);
+    let (mut slow, mut worker) = (rig.worker(), rig.worker());
+    let lost = one_call(&mut slow).await;
+    let price = lost.cost;
+    rig.leader.recover(true).await.unwrap();
+    rig.advance(2 * SECOND);
+    let again = one_call(&mut worker).await;
+    reply(&mut worker, again, Outcome::Success, json!({"ticket": "second"})).await;
+    reply(&mut slow, lost, Outcome::Success, json!({"ticket": "late"})).await;
+    rig.advance(2 * SECOND);
+    let poll = one_call(&mut worker).await;
+    reply(&mut worker, poll, Outcome::Success, json!({"items": []})).await;
+    rig.advance(2 * SECOND);
+    assert_eq!(one_call(&mut worker).await.cost, price);
+}
