@@ -12,7 +12,7 @@ help:
 	@echo "make clients run vendors' Python clients through the gateway"
 	@echo "make lint    check formatting, clippy, stylua, luacheck, ruff, mypy and actionlint"
 	@echo "make bench   measure the money saved, the speed and the memory"
-	@echo "make chaos   break a Docker fleet on purpose, then audit its books"
+	@echo "make chaos   follow the deployment guide, then break a Docker fleet and audit its books"
 
 demo:
 	@scripts/need redis
@@ -33,7 +33,7 @@ quick:
 	cargo test --workspace -- $(addprefix --skip ,$(NOT_QUICK))
 
 test:
-	@scripts/need redis redis-cli postgres openssl chromium chromedriver promtool node node-redis python-redis
+	@scripts/need redis redis-cli postgres sqlite3 openssl chromium chromedriver promtool node node-redis python-redis
 	cargo test --workspace
 	$(MAKE) python
 
@@ -61,4 +61,5 @@ bench:
 
 chaos:
 	@scripts/need python3
+	python3 tests/chaos/guide.py
 	python3 tests/chaos/chaos.py

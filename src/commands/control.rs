@@ -61,7 +61,7 @@ async fn cancel_tasks(context: &Context, ids: Option<&[String]>) -> Result<Exit>
     say(format!("Cancelled {} with no job.", count(cancelled.len() as u64, "task")));
     if !in_flight.is_empty() {
         say(format!(
-            "{} in flight will finish, and will not be tried again.",
+            "{} in flight or with a ticket will finish, and will buy nothing more.",
             count(in_flight.len() as u64, "task")
         ));
     }

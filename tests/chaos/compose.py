@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
 QUEUED, BATCHED = "google/search/queued", "chat/completions/queued"
 CATALOG = {
     "google/search": Decimal(1),
@@ -67,9 +68,8 @@ class Fleet:
         self.sandboxes: dict[str, str] = {}
 
     def compose(self, *arguments: str) -> str:
-        program = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
         files = ["--env-file", "deploy/sandbox.env", "-f", "docker-compose.yml", "-f", "tests/chaos/docker-compose.yml"]
-        return output([*program, *files, "-p", self.project, *arguments], env=self.env)
+        return output([*PROGRAM, *files, "-p", self.project, *arguments], env=self.env)
 
     def scale(self, workers: int) -> None:
         """Also starts again whatever was killed."""

@@ -3,6 +3,7 @@
 mod changes;
 mod choice;
 mod routes;
+mod statements;
 mod vendor;
 
 use serde_json::{Value, json};

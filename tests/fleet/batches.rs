@@ -1,13 +1,14 @@
 //! Calls that go to a Batch API.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use creditfleet_sandbox::{Canned, Options};
 use creditfleet_testkit::{Cluster, Postgres, Redis, wait_for};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::gateway::{Gateway, new_key};
 use crate::steps::{check_leads, write_leads};
 use crate::support::{Fleet, having, json_lines};
 
@@ -86,6 +87,39 @@ fn a_run_that_was_killed_collects_its_batch() {
     fleet.cli("run job.jsonl --job job --queued", 0).says("Resuming");
     check(&fleet, 20);
     assert_eq!(fleet.sandbox.books().batches, 2);
+}
+
+#[test]
+fn a_redis_that_loses_its_last_second_buys_no_batch_again() {
+    let (mut fleet, redis) = (asking(5, taking(Duration::from_secs(2))), Redis::start());
+    fleet.configure(json!({"redis": redis.url()}));
+    let _processes = fleet.start(1);
+    fleet.cli("submit job.jsonl --job job --queued", 0);
+    let mut copies = Vec::new();
+    wait_for("the batch", || {
+        copies.push((Instant::now(), redis.copy()));
+        fleet.sandbox.books().batches == 1
+    });
+    redis.go_back_to(&copies.iter().rfind(|(at, _)| at.elapsed() > Duration::from_secs(1)).unwrap().1);
+    check(&fleet, 5);
+    assert_eq!(fleet.sandbox.books().batches, 1);
+}
+
+#[test]
+fn a_schedule_and_a_key_may_queue_their_jobs() {
+    let (mut fleet, redis) = (asking(5, taking(AT_ONCE)), Redis::start());
+    let schedule = json!({"cron": "*/2 * * * * *", "file": "job.jsonl", "queued": true, "reuse": "1h", "output": "out.jsonl"});
+    fleet.configure(json!({"redis": redis.url(), "schedules": {"nightly": schedule}}));
+    let (gateway, key) = (Gateway::start(&mut fleet, json!({})), new_key(&fleet, "app"));
+    let _processes = fleet.start(1);
+    let tasks = json!([{"endpoint": "chat/completions", "payload": question(7)}]);
+    gateway.post_job(&key, json!({"job": "own", "queued": true, "tasks": tasks}));
+    let mut results = gateway.finish(&fleet, &key, "own");
+    wait_for("the sheet", || fleet.path("out.jsonl").exists());
+    results.extend(json_lines(&fleet.read("out.jsonl")));
+    let queued = having(&results, "endpoint", "chat/completions/queued");
+    assert_eq!((queued.len(), having(&results, "status", "succeeded").len()), (6, 6));
+    assert_eq!((fleet.sandbox.books().batches, fleet.sandbox.books().served), (2, 6));
 }
 
 #[test]

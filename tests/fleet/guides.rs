@@ -5,7 +5,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use creditfleet_model::Credits;
-use creditfleet_testkit::free_port;
+use creditfleet_sandbox::Options;
+use creditfleet_testkit::{Postgres, free_port};
 use serde_json::{Value, json};
 
 use crate::support::{Done, Fleet, KEY, having, in_project, json_lines};
@@ -29,14 +30,26 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
         .collect()
 }
 
+fn page(name: &str) -> String {
+    fs::read_to_string(in_project(&format!("docs/{name}.md"))).unwrap()
+}
+
+#[track_caller]
+fn run(fleet: &Fleet, script: &str) -> Done {
+    let programs = Path::new(env!("CARGO_BIN_EXE_creditfleet")).parent().unwrap();
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", &format!("{PRELUDE}{script}")]).current_dir(fleet.path("")).env_clear();
+    shell.env("PATH", format!("{}:{}", programs.display(), env::var("PATH").unwrap()));
+    fleet.launch(shell.env("CREDITFLEET_LISTEN", "127.0.0.1:0")).exits(0)
+}
+
 /// Runs the named pages' `sh` blocks as one script in an empty folder, and finds their `text` blocks in the output.
 #[track_caller]
 fn follow(names: &str) -> (Fleet, Done) {
     let fleet = Fleet::new(json!({}));
     let config: Value = serde_json::from_str(&fleet.read("creditfleet.yaml")).unwrap();
     fs::remove_file(fleet.path("creditfleet.yaml")).unwrap();
-    let read = |name| fs::read_to_string(in_project(&format!("docs/{name}.md"))).unwrap();
-    let page: String = names.split(' ').map(read).collect();
+    let page: String = names.split(' ').map(page).collect();
     let commands = blocks(&page, "sh").concat();
     let last_to_start = if commands.contains("gateway:") { "gateway" } else { "dashboard" };
     let script = [8081, 8901, 8902]
@@ -46,12 +59,7 @@ fn follow(names: &str) -> (Fleet, Done) {
         .replace("rehearsal", KEY)
         .replace("creditfleet serve &", &format!("start '{last_to_start} at' serve"))
         .replace("creditfleet sandbox", "start http:// sandbox");
-
-    let programs = Path::new(env!("CARGO_BIN_EXE_creditfleet")).parent().unwrap();
-    let mut shell = Command::new("sh");
-    shell.args(["-ec", &format!("{PRELUDE}{script}")]).current_dir(fleet.path("")).env_clear();
-    shell.env("PATH", format!("{}:{}", programs.display(), env::var("PATH").unwrap()));
-    let done = fleet.launch(shell.env("CREDITFLEET_LISTEN", "127.0.0.1:0")).exits(0);
+    let done = run(&fleet, &script);
     for shown in blocks(&page, "text") {
         assert!(done.out.replace('\r', "").contains(shown), "no\n{shown}in:\n{}", done.out);
     }
@@ -82,6 +90,28 @@ fn budgets() {
 }
 
 #[test]
+fn backups_of_sqlite_and_postgres_hold_the_results() {
+    let (original, restored) = (Postgres::start(), Postgres::start());
+    let ledgers = [
+        ("sqlite://.creditfleet/ledger.db".into(), "sqlite://backup.db".into()),
+        (original.url(), restored.url()),
+    ];
+    let commands =
+        blocks(&page("database"), "sh").concat().replace("postgres://user@host/name", &original.url());
+    for (command, (ledger, backup)) in commands.lines().zip(ledgers) {
+        let mut fleet = Fleet::new(json!({"database": ledger}));
+        fleet.tasks("k", 3);
+        let serve = fleet.spawn("serve");
+        serve.until_logged("leading");
+        fleet.cli("submit k.jsonl --job k --wait", 0);
+        let results = fleet.results("k");
+        run(&fleet, &format!("{command}\n[ ! -f backup.dump ] || pg_restore --dbname {backup} backup.dump"));
+        fleet.configure(json!({"database": backup}));
+        assert_eq!((results.len(), fleet.results("k")), (3, results));
+    }
+}
+
+#[test]
 fn files() {
     let (fleet, _) = follow("files");
     assert_eq!((fleet.billed(), fleet.read("links.csv").lines().count()), (4.0, 1 + 40));
@@ -101,6 +131,14 @@ fn models() {
         answers.lines().skip(1).map(|row| row.rsplit(',').next().unwrap().parse::<Credits>().unwrap());
     let books = fleet.sandbox.books();
     assert_eq!((books.calls, books.billed), (3, charges.sum()));
+}
+
+#[test]
+fn pacing() {
+    let fleet = Fleet::against(Options { request_limit: Some(8), ..Options::default() }, json!({}));
+    run(&fleet, &format!("export CREDITFLEET_API_KEY={KEY}\n{}", blocks(&page("pacing"), "sh").concat()))
+        .says("requests_per_second: ");
+    assert!((1.0..=500.0).contains(&fleet.billed()));
 }
 
 #[test]

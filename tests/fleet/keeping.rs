@@ -2,10 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use creditfleet_sandbox::Options;
 use creditfleet_testkit::wait_for;
 use serde_json::json;
 
+use crate::steps::write_leads;
 use crate::support::{Fleet, having};
 
 fn files_that_hold(folder: &Path, text: &str) -> Vec<PathBuf> {
@@ -61,6 +64,29 @@ fn a_purged_client_is_in_none_of_a_running_fleets_files() {
     fleet.cli("purge --older-than 0s --yes", 0);
     assert_eq!(files_that_hold(&fleet.path(".creditfleet"), "-secret"), [] as [PathBuf; 0]);
     fleet.until("the books to stay", |status| status["ledger"]["confirmed"] == 20);
+}
+
+#[test]
+fn a_purge_leaves_nothing_of_steps_or_of_their_batches() {
+    let fleet = Fleet::against(
+        Options { ticket_wait: Duration::ZERO, ..Options::default() },
+        json!({"provider": "sandbox"}),
+    );
+    write_leads(&fleet);
+    fleet.write("towns.csv", "Town,Owner\nSecretham,Secretson\n,Secretson\n");
+    fleet.cli(
+        "run towns.csv --steps leads.yaml --queued --keep --reuse 1h --set tag.client=acme --job leads",
+        0,
+    );
+    assert!(
+        fleet.sandbox.books().batches > 0
+            && !files_that_hold(&fleet.path(".creditfleet"), "Secret").is_empty()
+    );
+    fleet.cli("purge --tag client=acme --yes", 0);
+    for text in ["Secret", "secret", "acme"] {
+        assert_eq!(files_that_hold(&fleet.path(".creditfleet"), text), [] as [PathBuf; 0], "{text}");
+    }
+    fleet.cli("report --by month --csv", 0).says(&format!(",{},", fleet.sandbox.books().billed));
 }
 
 #[test]

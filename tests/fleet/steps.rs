@@ -39,7 +39,7 @@ fn leads_fleet() -> Fleet {
     fleet
 }
 
-fn cost_of(rows: &[Value]) -> Credits {
+fn credits_of(rows: &[Value]) -> Credits {
     rows.iter().map(|row| Credits::from_f64(row["cost"].as_f64().unwrap()).unwrap()).sum()
 }
 
@@ -81,7 +81,7 @@ fn a_sheet_comes_back_in_its_order_and_its_costs_add_up() {
         (1, &json!("stopped"), &json!("place"))
     );
     assert!(rows.is_sorted_by_key(|row| row["Owner"].as_str()));
-    assert_eq!((cost_of(&rows), fleet.sandbox.books().repeats), (fleet.sandbox.books().billed, 0));
+    assert_eq!((credits_of(&rows), fleet.sandbox.books().repeats), (fleet.sandbox.books().billed, 0));
     assert_eq!(fleet.results("leads"), rows);
     let calls = fleet.results("leads --status succeeded");
     assert!(
@@ -107,7 +107,7 @@ fn a_replay_goes_on_from_the_step_that_failed_and_drops_what_the_job_has_had() {
     fleet.cli("replay leads", 0);
     let rows = fleet.results("leads");
     check_leads(&rows);
-    assert_eq!((cost_of(&rows), fleet.sandbox.books().repeats), (fleet.sandbox.books().billed, 0));
+    assert_eq!((credits_of(&rows), fleet.sandbox.books().repeats), (fleet.sandbox.books().billed, 0));
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn a_key_sends_rows_and_gets_no_answer_of_anothers() {
         assert!(post(order.to_string()).contains("Step `label`"));
         let rows = gateway.finish(&fleet, &key, "leads");
         check_leads(&rows);
-        assert!(cost_of(&rows) > Credits::whole(19 * 3));
+        assert!(credits_of(&rows) > Credits::whole(19 * 3));
     }
 }
 

@@ -129,6 +129,27 @@ fn a_killed_fleet_of_format_2_finishes_its_work() {
 }
 
 #[test]
+fn a_bad_answer_that_an_earlier_format_stored_is_not_reused() {
+    let fleet = Fleet::new(json!({"provider": "sandbox", "database": "sqlite://ledger.db"}));
+    let question =
+        json!({"model": "small-1", "max_tokens": 50, "messages": [{"role": "user", "content": "why"}]});
+    let tasks = [
+        ("google/search", json!({"q": "empty"})),
+        ("chat/completions", question),
+        ("google/search", json!({"q": "good"})),
+    ];
+    fleet.write_tasks("k", 3, |at| json!({"endpoint": tasks[at].0, "payload": tasks[at].1}));
+    fleet.cli("run k.jsonl --job old", 0);
+    let spoil = r#"UPDATE ledger SET unjudged_seq = last_seq; UPDATE bodies SET body = CAST(CASE
+        WHEN CAST(body AS TEXT) LIKE '%choices%' THEN '{"choices":[{"finish_reason":"length"}]}'
+        ELSE '{"status":0,"organic":[]}' END AS BLOB) WHERE CAST(body AS TEXT) NOT LIKE '%good%'"#;
+    Connection::open(fleet.path("ledger.db")).unwrap().execute_batch(spoil).unwrap();
+    fleet.cli("run k.jsonl --job new --reuse 1d", 0);
+    let reused = fleet.results("new").into_iter().map(|result| result["reused_from"].is_string());
+    assert_eq!(Vec::from_iter(reused), [false, false, true]);
+}
+
+#[test]
 fn nothing_is_migrated_under_a_fleet_that_is_running() {
     let (mut fleet, redis) = of_format_2();
     let old_connection = Connection::open(fleet.path("ledger.db")).unwrap();

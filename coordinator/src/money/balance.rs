@@ -244,7 +244,7 @@ impl<'a> Reader<'a> {
     ) -> Result<(), Error> {
         let (leader, config) = (&self.term.leader, self.term.config());
         let whose =
-            if state.accounts().count() > 1 { format!(" of account {}", self.name) } else { String::new() };
+            if state.has_several_accounts() { format!(" of account {}", self.name) } else { String::new() };
         match failure {
             None if self.failures == Some(0) => {}
             None => {

@@ -65,7 +65,7 @@ impl Reconciler {
         (self.opened_at, self.last) = (state.now, shown);
 
         let unexplained = closing.figures.unexplained - account.unexplained;
-        let whose = if state.accounts().count() > 1 {
+        let whose = if state.has_several_accounts() {
             format!(" of account {}", account.title)
         } else {
             String::new()

@@ -61,13 +61,15 @@ struct Look<'a> {
     lot: &'a Lot,
     api: Batches<'a>,
     progress: Progress,
+    has_announced: bool,
 }
 
 /// How long until the next look, or the vendor's reply that has kept this one from going on.
 type Looked = Result<Result<Duration, Box<Reply>>, Error>;
 
 pub async fn run(term: &Term) -> Duty {
-    let (mut looks, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
+    // `announced` has the lots that are in doubt to any other leader, and whose batches this one has yet to ask for.
+    let (mut looks, mut busy, mut announced) = (FuturesUnordered::new(), BTreeSet::new(), BTreeSet::new());
     loop {
         if looks.is_empty() {
             term.until(|state| state.lots > 0).await;
@@ -79,20 +81,24 @@ pub async fn run(term: &Term) -> Duty {
         };
         tokio::select! {
             Some(done) = looks.next() => {
-                let done: Result<String, Error> = done;
-                busy.remove(&done?);
+                let done: Result<(bool, String), Error> = done;
+                let (has_announced, name) = done?;
+                busy.remove(&name);
+                announced.extend(has_announced.then_some(name));
             }
             due = due => {
                 for lot in due?.into_iter().take(LOTS_AT_ONCE - busy.len()) {
                     busy.insert(lot.name.clone());
-                    looks.push(async move { look_at(term, &lot).await.map(|()| lot.name) });
+                    let is_announced = announced.remove(&lot.name);
+                    looks.push(async move { Ok((look_at(term, &lot, is_announced).await?, lot.name)) });
                 }
             }
         }
     }
 }
 
-async fn look_at(term: &Term, lot: &Lot) -> Result<(), Error> {
+/// Returns whether the lot's batch is now announced.
+async fn look_at(term: &Term, lot: &Lot, is_announced: bool) -> Result<bool, Error> {
     let progress = match lot.progress.as_str() {
         "" => Progress::default(),
         notes => serde_json::from_str(notes).map_err(|_| creditfleet_store::Error::Unreadable("a lot"))?,
@@ -101,17 +107,18 @@ async fn look_at(term: &Term, lot: &Lot) -> Result<(), Error> {
         Ok(client) => client,
         Err(_) if lot.is_stopped && matches!(progress.stage, Stage::Unsent) => {
             term.leader.settle_rest(lot, None).await?;
-            return note(term, lot, &progress, SOONEST, "").await;
+            return note(term, lot, &progress, SOONEST, "").await.map(|()| false);
         }
         Err(why) => {
-            return note(term, lot, &progress, 5 * SOONEST, &format!("the coordinator has no key: {why}"))
-                .await;
+            let problem = format!("the coordinator has no key: {why}");
+            return note(term, lot, &progress, 5 * SOONEST, &problem).await.map(|()| is_announced);
         }
     };
-    let mut look = Look { term, lot, api: client.batches(lot.api), progress };
+    let mut look = Look { term, lot, api: client.batches(lot.api), progress, has_announced: false };
     let looked = match look.progress.stage.clone() {
         _ if term.leader.calls_left(lot).await?.is_empty() => Ok(SOONEST),
-        Stage::Unsent => look.create().await?,
+        Stage::Unsent => look.announce().await?,
+        Stage::InDoubt(_) if is_announced => look.create().await?,
         Stage::InDoubt(since) => look.seek(since).await?,
         Stage::Out { id, is_sure, is_cancelled } => look.poll(id, is_sure, is_cancelled).await?,
     };
@@ -125,7 +132,7 @@ async fn look_at(term: &Term, lot: &Lot) -> Result<(), Error> {
             (reply.retry_after.unwrap_or_default().max(backoff), problem)
         }
     };
-    note(term, lot, &progress, wait, problem).await
+    note(term, lot, &progress, wait, problem).await.map(|()| look.has_announced)
 }
 
 async fn note(

@@ -201,6 +201,13 @@ pub fn withhold(catalog: &Catalog, results: &mut [TaskResult]) {
     }
 }
 
+fn is_fit(config: &Config, endpoint: &str, answer: &StoredAnswer) -> bool {
+    let is_empty = || config.catalog.get(endpoint).is_some_and(|entry| entry.is_an_empty_page(&answer.body));
+    answer.is_judged
+        || !(is_empty()
+            || config.provider_of(endpoint).profile.finds_flawed(answer.http_status, &answer.body))
+}
+
 pub fn answered_by(catalog: &Catalog, results: &[TaskResult]) -> Vec<Fingerprint> {
     let called =
         results.iter().filter(|result| result.status == Status::Succeeded && result.reused.is_none());
@@ -275,7 +282,14 @@ impl Group {
         });
         let count = fitting.count();
         found.truncate(count);
-        let answers = term.ledger.read_answers(&Vec::from_iter(found.iter().flatten().copied())).await?;
+        let mut answers = term.ledger.read_answers(&Vec::from_iter(found.iter().flatten().copied())).await?;
+        for (task, Found { seq, .. }) in
+            tasks.iter().zip(&found).filter_map(|(task, found)| Some((task, (*found)?)))
+        {
+            if answers.get(&seq).is_some_and(|answer| !is_fit(&term.config(), &task.endpoint, answer)) {
+                answers.remove(&seq);
+            }
+        }
         Ok(Self { answered, wishes, found, answers })
     }
 

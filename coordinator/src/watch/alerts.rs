@@ -122,7 +122,7 @@ fn runway(
 ) -> Option<String> {
     let left = provider.credits_left()?.max(Credits::ZERO);
     let lasts = Duration::try_from_secs_f64(provider.days_left(demands, state.time())? * 86_400.0).ok()?;
-    let whose = if state.accounts().count() > 1 {
+    let whose = if state.has_several_accounts() {
         format!("The provider {}", provider.name)
     } else {
         "The account".into()
@@ -148,7 +148,7 @@ fn expiry(
     let (expiring, at) =
         (config.priced(worth(account.expiring, provider.weight)), at.strftime("%Y-%m-%d %H:%M UTC"));
     let whose =
-        if state.accounts().count() > 1 { format!(" at account {}", account.title) } else { String::new() };
+        if state.has_several_accounts() { format!(" at account {}", account.title) } else { String::new() };
     soon.then(|| format!("{expiring}{whose} will expire on {at}, unless spent before."))
 }
 
@@ -161,7 +161,7 @@ fn unfit(state: &State, account: &Account) -> Option<String> {
         condition => condition == Condition::Unreachable,
     };
     let text = || format!("The account {} cannot serve: {}.", account.title, account.condition().describe());
-    (is_amiss && state.accounts().count() > 1).then(text)
+    (is_amiss && state.has_several_accounts()).then(text)
 }
 
 impl Recent {

@@ -14,18 +14,8 @@ const CONFIG: &str = "limits: {credits_per_second: 1000, burst: 1000}
 retry: {reserve: 0}
 budget: {daily: 100, by_tag: {client: {acme: {daily: 100}}}}";
 
-/// Every key with its value. Each stream's last id goes back with it, as in a replica that is behind.
-fn copy_of(rig: &mut Rig) -> Vec<(Vec<u8>, Vec<u8>)> {
-    let keys: Vec<Vec<u8>> = redis::cmd("KEYS").arg("*").query(&mut rig.redis).unwrap();
-    let dump = |key: Vec<u8>| (key.clone(), redis::cmd("DUMP").arg(key).query(&mut rig.redis).unwrap());
-    keys.into_iter().map(dump).collect()
-}
-
-fn go_back_to(rig: &mut Rig, copy: &[(Vec<u8>, Vec<u8>)]) {
-    redis::cmd("FLUSHALL").exec(&mut rig.redis).unwrap();
-    for (key, value) in copy {
-        redis::cmd("RESTORE").arg(key).arg(0).arg(value).exec(&mut rig.redis).unwrap();
-    }
+fn go_back_to(rig: &mut Rig, redis: &Redis, copy: &[Vec<u8>]) {
+    redis.go_back_to(copy);
     // Streams number their entries by the real clock, which moves on in any failover.
     let stored = std::time::Instant::now();
     creditfleet_testkit::wait_for("another millisecond", || stored.elapsed().as_millis() > 1);
@@ -59,10 +49,10 @@ async fn lost_writes_double_no_result_and_the_budgets_count_what_they_cost() {
         if is_told {
             rig.store_answers().await;
         }
-        let earlier = copy_of(&mut rig);
+        let earlier = redis.copy();
         answer(&rig, 4).await;
         rig.store_answers().await;
-        go_back_to(&mut rig, &earlier);
+        go_back_to(&mut rig, &redis, &earlier);
 
         for _ in 0..2 {
             answer(&rig, 1).await;

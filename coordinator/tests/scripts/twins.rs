@@ -11,7 +11,7 @@ use creditfleet_store::session::{Call, Session};
 use creditfleet_testkit::Redis;
 use fastrand::Rng;
 
-use crate::rig::{DAY, Rig, SECOND, answer, id_of, item, seeds, task};
+use crate::rig::{DAY, Rig, SECOND, answer, id_of, item, seeds, succeed, task};
 
 const CONFIG: &str = "limits: {credits_per_second: 1000, burst: 1000}\nretry: {max_attempts: 2}\nlease: 3s\n";
 const CATALOG: &str = "{a: 1, bulk: {price: 1, batch: {max_items: 3, flush: 0s}}}";
@@ -146,6 +146,29 @@ async fn a_twin_outlives_the_one_that_was_to_call() {
         assert_eq!(["second", "third"].map(|id| &statuses[id][..]), ["succeeded"; 2], "{fate}");
         assert_eq!(statuses["first"] == "succeeded", fate == "lost", "{fate}");
     }
+}
+
+#[tokio::test]
+async fn a_twin_goes_on_however_many_ahead_of_it_cannot_send() {
+    let redis = Redis::start();
+    let mut rig = Rig::new(&redis, CONFIG, CATALOG).await;
+    let jobs = Vec::from_iter((0..12).map(|number| format!("job{number:02}")));
+    for job in &jobs {
+        send(&rig, job, &[asking(job, "x", 1)], &JobOptions::default()).await;
+    }
+    let mut worker = rig.worker();
+    let [call] = <[Call; 1]>::try_from(worker.claim(16).await.unwrap().0).ok().unwrap();
+    for job in &jobs[..11] {
+        rig.store.hold(job, true).await.unwrap();
+    }
+    reply(&mut worker, call, Outcome::Invalid).await;
+    for _ in 0..2 {
+        rig.advance(rig.state().await.next_timer - rig.now);
+        rig.sweep().await;
+    }
+    let calls = worker.claim(16).await.unwrap().0;
+    succeed(&mut worker, calls).await;
+    assert_eq!(statuses(&mut rig)["job11"], "succeeded");
 }
 
 #[tokio::test]

@@ -12,7 +12,7 @@ use serde_saphyr::Spanned;
 
 use crate::provider::{Account, KeyPlace, Provider, USUAL_KEY};
 use crate::values::{self, credits, number};
-use crate::written::{self, Value, read, section};
+use crate::written::{self, Place, Value, read, section};
 use crate::{Config, Limits};
 
 /// A claim may look at each.
@@ -56,12 +56,6 @@ pub(super) struct Defaults<'a> {
     pub money: Option<&'a WrittenMoney>,
 }
 
-/// An entry's place, for its errors.
-struct Place {
-    key: String,
-    line: u64,
-}
-
 impl Place {
     fn of(section: &str, name: &Spanned<String>) -> Result<Self, String> {
         let place = Self { key: format!("{section}.{}", excerpt(&name.value)), line: name.referenced.line() };
@@ -73,19 +67,6 @@ impl Place {
                     .error("a name begins with a letter, and has up to 64 letters, digits, `-`, `_` or `.`"))
             }
         }
-    }
-
-    fn error(&self, cause: impl fmt::Display) -> String {
-        format!("line {}: {}: {cause}", self.line, self.key)
-    }
-
-    fn read<T>(
-        &self,
-        key: &str,
-        value: &Value,
-        check: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, String> {
-        read(&format!("{}.{key}", self.key), value, check)
     }
 }
 

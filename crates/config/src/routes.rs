@@ -99,6 +99,7 @@ impl Config {
             }
             self.catalog.add_route(name.clone(), found);
         }
+        self.catalog.add_queued_routes();
         Ok(())
     }
 }

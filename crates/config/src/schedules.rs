@@ -16,7 +16,7 @@ use serde_saphyr::Spanned;
 
 use self::lists::{FollowUp, Names, Pairs, Variants};
 use super::values::{self, credits, duration};
-use super::written::{Value, read, section};
+use super::written::{Place, Value, read, section};
 use super::{FileFormat, Reading, Template, Writing};
 use crate::schedule::{Output, Schedule};
 
@@ -36,7 +36,7 @@ pub(super) struct Schedules(Vec<(Option<String>, Spanned<Entry>)>);
 /// One schedule, with what its errors need.
 struct Named {
     name: String,
-    line: u64,
+    place: Place,
     entry: Entry,
 }
 
@@ -47,20 +47,21 @@ impl Schedules {
             let at = |cause: String| format!("line {}: {cause}", referenced.line());
             let name = name.or(read("name", &entry.name, values::text)?);
             let name = name.ok_or_else(|| at("a schedule needs a `name`".into()))?;
-            let named = Named { name: stem("schedule", &name).map_err(at)?, line: referenced.line(), entry };
+            let place = Place { key: format!("schedules.{name}"), line: referenced.line() };
+            let named = Named { name: stem("schedule", &name).map_err(at)?, place, entry };
             let schedule = named.schedule(timezone)?;
             for (other, theirs) in &schedules {
                 let outputs = theirs.output.as_ref().zip(schedule.output.as_ref());
                 if *other == name {
                     return Err(at(format!("two schedules are named `{name}`")));
                 } else if theirs.job == schedule.job {
-                    return Err(
-                        named.fault(format!("its jobs would have the names of `{other}`'s; change `job`"))
-                    );
+                    return Err(named
+                        .place
+                        .error(format!("its jobs would have the names of `{other}`'s; change `job`")));
                 } else if outputs.is_some_and(|(theirs, ours)| theirs.collides_with(ours)) {
-                    return Err(
-                        named.fault(format!("it would overwrite the output of `{other}`; change `output`"))
-                    );
+                    return Err(named
+                        .place
+                        .error(format!("it would overwrite the output of `{other}`; change `output`")));
                 }
             }
             schedules.insert(name, schedule);
@@ -78,15 +79,6 @@ fn stem(what: &str, name: &str) -> Result<String, String> {
 }
 
 impl Named {
-    fn read<T>(
-        &self,
-        key: &str,
-        value: &Value,
-        check: impl Fn(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, String> {
-        read(&format!("schedules.{}.{key}", self.name), value, check)
-    }
-
     fn each<T>(
         &self,
         key: &str,
@@ -94,39 +86,36 @@ impl Named {
         check: impl Fn(&str) -> Result<T, String>,
     ) -> Result<Vec<T>, String> {
         let items = list.into_iter().flatten().map(|item| check(item.trim()));
-        items.collect::<Result<_, _>>().map_err(|cause| self.fault(format!("{key}: {cause}")))
-    }
-
-    fn fault(&self, cause: impl fmt::Display) -> String {
-        format!("line {}: schedules.{}: {cause}", self.line, self.name)
+        items.collect::<Result<_, _>>().map_err(|cause| self.place.error(format!("{key}: {cause}")))
     }
 
     fn schedule(&self, timezone: &TimeZone) -> Result<Schedule, String> {
         let entry = &self.entry;
-        let needs = |key: &str| format!("line {}: schedule `{}` needs a `{key}`", self.line, self.name);
-        let cron = self.read("cron", &entry.cron, str::parse)?.ok_or_else(|| needs("cron"))?;
-        let file = self.read("file", &entry.file, values::path)?.ok_or_else(|| needs("file"))?;
+        let needs = |key: &str| format!("line {}: schedule `{}` needs a `{key}`", self.place.line, self.name);
+        let cron = self.place.read("cron", &entry.cron, str::parse)?.ok_or_else(|| needs("cron"))?;
+        let file = self.place.read("file", &entry.file, values::path)?.ok_or_else(|| needs("file"))?;
         let named = |key, value| {
-            Ok::<_, String>(self.read(key, value, |name| stem(key, name))?.unwrap_or(self.name.clone()))
+            Ok::<_, String>(self.place.read(key, value, |name| stem(key, name))?.unwrap_or(self.name.clone()))
         };
         Ok(Schedule {
             cron,
             timezone: self
+                .place
                 .read("timezone", &entry.timezone, values::timezone)?
                 .unwrap_or_else(|| timezone.clone()),
             reading: self.reading()?,
             job: named("job", &entry.job)?,
             series: named("series", &entry.series)?,
-            policy: self.read("policy", &entry.policy, str::parse)?.unwrap_or_default(),
-            deadline: self.read("deadline", &entry.deadline, duration(1))?,
-            max_credits: self.read("max_credits", &entry.max_credits, credits)?,
-            max_cost: self.read("max_cost", &entry.max_cost, |text| match entry.max_credits {
+            policy: self.place.read("policy", &entry.policy, str::parse)?.unwrap_or_default(),
+            deadline: self.place.read("deadline", &entry.deadline, duration(1))?,
+            max_credits: self.place.read("max_credits", &entry.max_credits, credits)?,
+            max_cost: self.place.read("max_cost", &entry.max_cost, |text| match entry.max_credits {
                 Some(_) => Err(TWO_CAPS.into()),
                 None => text.parse(),
             })?,
-            reuse: self.read("reuse", &entry.reuse, str::parse)?,
-            full_every: self.read("full_every", &entry.full_every, duration(0))?,
-            dry_run: self.read("dry_run", &entry.dry_run, values::switch)?.unwrap_or_default(),
+            reuse: self.place.read("reuse", &entry.reuse, str::parse)?,
+            full_every: self.place.read("full_every", &entry.full_every, duration(0))?,
+            dry_run: self.place.read("dry_run", &entry.dry_run, values::switch)?.unwrap_or_default(),
             output: self.output(&file)?,
             file,
         })
@@ -135,27 +124,29 @@ impl Named {
     fn reading(&self) -> Result<Reading, String> {
         let entry = &self.entry;
         let reading = Reading {
-            endpoint: self.read("endpoint", &entry.endpoint, values::text)?,
+            endpoint: self.place.read("endpoint", &entry.endpoint, values::text)?,
             map: self.each("map", entry.map.as_deref(), Reading::parse_map)?,
             set: self.each("set", entry.set.as_deref(), Reading::parse_set)?,
             vary: self.each("vary", entry.vary.as_deref(), Reading::parse_vary)?,
-            sheet: self.read("sheet", &entry.sheet, values::text)?,
-            template: self.read("template", &entry.template, values::path)?.map(Template::File),
-            steps: self.read("steps", &entry.steps, values::path)?.map(Template::File),
+            sheet: self.place.read("sheet", &entry.sheet, values::text)?,
+            template: self.place.read("template", &entry.template, values::path)?.map(Template::File),
+            steps: self.place.read("steps", &entry.steps, values::path)?.map(Template::File),
             sample: None,
-            queued: self.read("queued", &entry.queued, values::switch)?.unwrap_or_default(),
+            queued: self.place.read("queued", &entry.queued, values::switch)?.unwrap_or_default(),
             asked: self.asked()?,
-            keep: self.read("keep", &entry.keep, values::switch)?.unwrap_or_default(),
+            keep: self.place.read("keep", &entry.keep, values::switch)?.unwrap_or_default(),
         };
-        reading.check().map_err(|cause| self.fault(cause))?;
+        reading.check().map_err(|cause| self.place.error(cause))?;
         Ok(reading)
     }
 
     fn asked(&self) -> Result<Asked, String> {
         let entry = &self.entry;
         let with = self.each("with", entry.with.as_deref(), Reading::parse_with)?;
-        let (each, limit) =
-            (self.read("each", &entry.each, values::text)?, self.read("limit", &entry.limit, values::text)?);
+        let (each, limit) = (
+            self.place.read("each", &entry.each, values::text)?,
+            self.place.read("limit", &entry.limit, values::text)?,
+        );
         let then = match &entry.then {
             Some(FollowUp::Endpoint(endpoint)) => {
                 Some(Reading::follow_up(endpoint, &with, each.as_deref(), limit.as_deref()))
@@ -166,13 +157,13 @@ impl Named {
             Some(FollowUp::Whole(then)) => Some(serde_json::Value::from(then.clone()).to_string().parse()),
             None => None,
         };
-        let until = self.read("until", &entry.until, str::parse)?;
-        let rank = self.read("rank", &entry.rank, Until::rank)?;
+        let until = self.place.read("until", &entry.until, str::parse)?;
+        let rank = self.place.read("rank", &entry.rank, Until::rank)?;
         Ok(Asked {
-            pages: self.read("pages", &entry.pages, parse_pages)?,
-            until: Until::one_of(until, rank).map_err(|cause| self.fault(cause))?,
-            then: then.transpose().map_err(|cause| self.fault(cause))?,
-            wants_hits: self.read("rows", &entry.rows, values::text)?.as_deref() == Some(Writing::HITS),
+            pages: self.place.read("pages", &entry.pages, parse_pages)?,
+            until: Until::one_of(until, rank).map_err(|cause| self.place.error(cause))?,
+            then: then.transpose().map_err(|cause| self.place.error(cause))?,
+            wants_hits: self.place.read("rows", &entry.rows, values::text)?.as_deref() == Some(Writing::HITS),
         })
     }
 
@@ -180,20 +171,20 @@ impl Named {
         let entry = &self.entry;
         let writing = Writing {
             format: FileFormat::default(),
-            rows: self.read("rows", &entry.rows, values::text)?,
+            rows: self.place.read("rows", &entry.rows, values::text)?,
             columns: self.each("columns", entry.columns.as_deref(), values::text)?,
-            ranks: self.read("ranks", &entry.ranks, values::switch)?.unwrap_or_default(),
+            ranks: self.place.read("ranks", &entry.ranks, values::switch)?.unwrap_or_default(),
         };
-        writing.check().map_err(|cause| self.fault(cause))?;
+        writing.check().map_err(|cause| self.place.error(cause))?;
         let shown = writing.clone().of_a_rank_job(entry.rank.is_some());
         let check = |name: &str| match Path::new(name) == input {
             true => Err("it names the task file itself, which would be overwritten".into()),
             false => Output::new(name, shown.clone()),
         };
-        match self.read("output", &entry.output, check)? {
-            None if writing != Writing::default() => {
-                Err(self.fault("`rows`, `ranks` and `columns` need an `output`, such as out/{date}.csv"))
-            }
+        match self.place.read("output", &entry.output, check)? {
+            None if writing != Writing::default() => Err(self
+                .place
+                .error("`rows`, `ranks` and `columns` need an `output`, such as out/{date}.csv")),
             output => Ok(output),
         }
     }

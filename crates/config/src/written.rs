@@ -1,6 +1,8 @@
 //! A config as it is written. Every value arrives as text with its line, so a file and an
 //! environment variable pass the same checks, and an error can say where it is.
 
+use std::fmt;
+
 use creditfleet_model::reuse::Reuse;
 use creditfleet_model::yaml;
 use creditfleet_provider::profile::Profile;
@@ -50,6 +52,27 @@ pub(super) fn read<T>(
     };
     let line = written.referenced.line();
     check(written.value.trim()).map(Some).map_err(|cause| format!("line {line}: {key}: {cause}"))
+}
+
+/// An entry's place, for its errors.
+pub(super) struct Place {
+    pub key: String,
+    pub line: u64,
+}
+
+impl Place {
+    pub fn error(&self, cause: impl fmt::Display) -> String {
+        format!("line {}: {}: {cause}", self.line, self.key)
+    }
+
+    pub fn read<T>(
+        &self,
+        key: &str,
+        value: &Value,
+        check: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, String> {
+        read(&format!("{}.{key}", self.key), value, check)
+    }
 }
 
 impl super::Limits {

@@ -164,3 +164,7 @@ CREATE TABLE log_days (
     last_seq BIGINT NOT NULL
 );
 INSERT INTO log_days SELECT day, MIN(seq), MAX(seq) FROM request_log GROUP BY day;
+
+-- Up to here every success was stored for reuse, so each is judged when it is to be served.
+ALTER TABLE ledger ADD COLUMN unjudged_seq BIGINT NOT NULL DEFAULT 0;
+UPDATE ledger SET unjudged_seq = last_seq;

@@ -56,6 +56,8 @@ from_row! {
         pub account: Option<String>,
         pub source: Option<i64>,
         pub body: Bytes,
+        /// Unless it is of an earlier format, it is known to be fit for reuse.
+        pub is_judged: bool,
     }
 }
 
@@ -272,7 +274,8 @@ impl Ledger {
         let sql = format!(
             "SELECT results.seq AS seq, id, results.finished_at_ms AS finished_at_ms, charged_micros, http_status,
                 request_id, COALESCE(body, $2) AS body, COALESCE(bodies.seq, 0) AS is_plain, content_type, headers,
-                provider, account, source
+                provider, account, source,
+                CAST(CASE WHEN results.seq > (SELECT unjudged_seq FROM ledger) THEN 1 ELSE 0 END AS BIGINT) AS is_judged
             FROM results LEFT JOIN bodies ON bodies.seq = results.seq LEFT JOIN result_details ON result_seq = results.seq
             WHERE results.seq {}",
             self.pool.dialect().is_in_list

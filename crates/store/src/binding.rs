@@ -41,8 +41,8 @@ impl Binding {
             _ if state.made > 0 && !state.has_leader() => waiting("no coordinator is running"),
             _ if state.lacking > 0 && state.open > state.in_flight => Self::Budget,
             _ if state.open > state.in_flight
-                && serving().count() < state.accounts().count()
-                && state.accounts().count() > 1 =>
+                && state.has_several_accounts()
+                && state.accounts().any(|account| account.condition() != Condition::Ok) =>
             {
                 waiting("tasks wait for a retry, or for an account that can serve them")
             }
@@ -55,7 +55,7 @@ impl Binding {
 
     /// The account's limit that has stopped the latest claim, if one has.
     fn at(state: &State, account: &Account) -> Option<Self> {
-        let whose = if state.accounts().count() > 1 {
+        let whose = if state.has_several_accounts() {
             format!(" at account {}", account.title)
         } else {
             String::new()

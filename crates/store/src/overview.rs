@@ -211,6 +211,8 @@ impl Store {
         let jobs = self.jobs(&names).await?;
         let jobs = names.into_iter().zip(jobs).filter(|(_, job)| job.created_at.is_some());
         let State { in_flight, unadmitted, open_jobs, duplicates, .. } = state;
+        let at_work = state.at_work();
+        let pace = at_work.pace();
         let mut overview = Overview {
             coordinator: state.has_leader(),
             unit: state
@@ -226,11 +228,11 @@ impl Store {
                 duplicates,
             },
             rate: Rate {
-                credits_per_second: state.at_work().pace().credits_per_second,
-                ceiling: state.at_work().sum(|account| account.ceiling),
+                credits_per_second: pace.credits_per_second,
+                ceiling: at_work.sum(|account| account.ceiling),
                 paused: state.pause().map(String::from),
                 binding: Binding::of(&state, &workers),
-                request_limit: state.at_work().pace().requests_per_second,
+                request_limit: pace.requests_per_second,
                 concurrency: state.concurrency,
                 recent: if state.has_leader() { recent } else { RecentCalls::default() },
             },

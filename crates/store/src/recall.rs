@@ -1,6 +1,6 @@
 //! Ending waiting tasks before their turn. A task with no job has no other way to be cancelled or to expire.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ requests! {
 received! {
     Inspected { lanes: Vec<InspectedLane>, cursor: String }
     InspectedLane { name: String, priority: usize, price: i64, endpoint: String, way: String, length: u64, first_place: u64, last_place: u64 }
-    RecalledPage { ended: Vec<String>, cursor: String, is_full: bool }
+    RecalledPage { ended: Vec<String>, collecting: Vec<String>, cursor: String, is_full: bool }
     RecalledCalls { ended: Vec<String>, in_flight: Vec<String>, done: usize }
 }
 
@@ -44,7 +44,7 @@ struct Recalling<'a> {
 pub struct Recalled {
     /// The ids of those that have ended.
     pub cancelled: Vec<String>,
-    /// The ids of those whose call is open. They are not tried again.
+    /// The ids of those whose call is open, or whose ticket is still collected. They buy nothing more.
     pub in_flight: Vec<String>,
     /// Results wait for the database, so not all could be ended.
     pub is_cut_short: bool,
@@ -64,25 +64,25 @@ impl Store {
         }
     }
 
-    /// Ends tasks at these places of a lane, or with no lane, delayed ones. Returns their ids, unless results
-    /// must wait for SQL.
+    /// Ends tasks at these places of a lane, or with no lane, delayed ones.
     async fn recall(
         &self,
         Recalling { ids, reason }: Recalling<'_>,
         lane: Option<&str>,
         places: RangeInclusive<u64>,
-    ) -> Result<Option<Vec<String>>> {
-        let (mut ended, mut cursor) = (Vec::new(), places.start().to_string());
-        while !cursor.is_empty() {
+    ) -> Result<Recalled> {
+        let (mut recalled, mut cursor) = (Recalled::default(), places.start().to_string());
+        while !cursor.is_empty() && !recalled.is_cut_short {
             let (lane, ids, last_place) = (OrFalse(lane), OrFalse(ids), *places.end());
             let page = self.run(&Recall { lane, cursor: &cursor, last_place, ids, reason }).await?;
-            if page.is_full {
-                return Ok(None);
-            }
-            ended.extend(page.ended);
+            recalled.add(Recalled {
+                cancelled: page.ended,
+                in_flight: page.collecting,
+                is_cut_short: page.is_full,
+            });
             cursor = page.cursor;
         }
-        Ok(Some(ended))
+        Ok(recalled)
     }
 
     /// Cancels those of gateways' calls that have left the inbox, without searching for them.
@@ -91,9 +91,12 @@ impl Store {
         while !ids.is_empty() && !recalled.is_cut_short {
             let some = &ids[..ids.len().min(CALLS_AT_ONCE)];
             let page = self.run(&RecallCalls { ids: some, marks_seconds: CANCELLED_KEPT_SECONDS }).await?;
-            recalled.cancelled.extend(page.ended);
-            recalled.in_flight.extend(page.in_flight);
-            (recalled.is_cut_short, ids) = (page.done == 0, &ids[page.done..]);
+            recalled.add(Recalled {
+                cancelled: page.ended,
+                in_flight: page.in_flight,
+                is_cut_short: page.done == 0,
+            });
+            ids = &ids[page.done..];
         }
         Ok(recalled)
     }
@@ -105,10 +108,7 @@ impl Store {
         let found: HashSet<_> = recalled.cancelled.iter().chain(&recalled.in_flight).collect();
         let others: Vec<_> = ids.iter().filter(|id| !found.contains(id)).cloned().collect();
         if !others.is_empty() && !recalled.is_cut_short {
-            let more = self.cancel_once(Some(&others)).await?;
-            recalled.cancelled.extend(more.cancelled);
-            recalled.in_flight.extend(more.in_flight);
-            recalled.is_cut_short = more.is_cut_short;
+            recalled.add(self.cancel_once(Some(&others)).await?);
         }
         Ok(recalled)
     }
@@ -141,10 +141,12 @@ impl Store {
         for lane in self.inspect("").await? {
             recalled.add(self.recall(recalling, Some(&lane.name), 0..=lane.last_place).await?);
         }
-        recalled.in_flight = self.ids_in_flight().await?;
-        recalled.in_flight.retain(|id| ids.is_none_or(|ids| ids.contains(id)));
+        let mut going_on = BTreeSet::from_iter(self.ids_in_flight().await?);
+        going_on.retain(|id| ids.is_none_or(|ids| ids.contains(id)));
+        going_on.extend(recalled.in_flight);
+        recalled.in_flight = going_on.iter().cloned().collect();
         self.mark_cancelled(&recalled.in_flight).await?;
-        for id in marked.iter().filter(|id| !recalled.in_flight.contains(id)) {
+        for id in marked.iter().filter(|&id| !going_on.contains(id)) {
             self.ask::<()>("DEL", self.keys().cancelled(id)).await?;
         }
         Ok(recalled)
@@ -180,8 +182,9 @@ impl Store {
 }
 
 impl Recalled {
-    fn add(&mut self, ended: Option<Vec<String>>) {
-        self.is_cut_short |= ended.is_none();
-        self.cancelled.extend(ended.unwrap_or_default());
+    fn add(&mut self, more: Self) {
+        self.is_cut_short |= more.is_cut_short;
+        self.cancelled.extend(more.cancelled);
+        self.in_flight.extend(more.in_flight);
     }
 }

@@ -171,9 +171,13 @@ impl State {
         if title == self.first_account { FIRST } else { title }.into()
     }
 
+    pub fn has_several_accounts(&self) -> bool {
+        self.accounts().nth(1).is_some()
+    }
+
     /// What people call the account, which is no name where there is no other.
     pub fn name_of(&self, account: &Account) -> String {
-        if self.accounts().count() > 1 { format!("account {}", account.title) } else { "the account".into() }
+        if self.has_several_accounts() { format!("account {}", account.title) } else { "the account".into() }
     }
 
     pub fn money(&self) -> Option<Money> {

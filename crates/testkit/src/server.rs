@@ -77,6 +77,23 @@ impl Redis {
         }
     }
 
+    /// Every key and its value by turns, at one instant.
+    pub fn copy(&self) -> Vec<Vec<u8>> {
+        let script = "local all = {} for i, key in ipairs(redis.call('KEYS', '*')) do
+            all[2 * i - 1], all[2 * i] = key, redis.call('DUMP', key) end return all";
+        redis::cmd("EVAL").arg(script).arg(0).query(&mut self.connection()).unwrap()
+    }
+
+    /// Each stream's last id goes back too, as in a replica that is behind.
+    pub fn go_back_to(&self, copy: &[Vec<u8>]) {
+        let mut all = redis::pipe();
+        all.atomic().cmd("FLUSHALL");
+        for pair in copy.chunks(2) {
+            all.cmd("RESTORE").arg(&pair[0]).arg(0).arg(&pair[1]);
+        }
+        all.exec(&mut self.connection()).unwrap();
+    }
+
     /// Runs a fixture: one command a line, with its words parted by tabs and any byte written as `%XX`.
     pub fn load(&self, fixture: &str) {
         let mut commands = redis::pipe();

@@ -186,10 +186,11 @@ end
 -- Whether there is any point in looking at the provider's lanes. Those of a route may move on.
 local function is_open(tx, grant, provider)
   if provider.accounts == '' then outlets.note_none(tx, provider) end
-  for _, listed in ipairs(accounts.roster(tx, provider)) do
+  local roster = accounts.roster(tx, provider)
+  if provider.is_routed then return #roster > 0 end
+  for _, listed in ipairs(roster) do
     local outlet = outlets.open(tx, grant, listed.id)
-    local may_serve = accounts.has_choices(tx, provider) or not select(2, pauses.ready_at(tx, outlet.account))
-    if provider.is_routed or outlet.left > 0 and may_serve then return true end
+    if outlet.left > 0 and (#roster > 1 or not select(2, pauses.ready_at(tx, outlet.account))) then return true end
   end
   return false
 end

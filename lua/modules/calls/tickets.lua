@@ -3,6 +3,7 @@
 -- The task's `collect` has the waits: `after`, `every` and `give_up`.
 local chains = require('queue.chains')
 local ending = require('queue.ending')
+local jobs = require('queue.jobs')
 local keys = require('frame.keys')
 local lanes = require('queue.lanes')
 local units = require('frame.units')
@@ -18,11 +19,16 @@ local GIVEN_UP = ending.verdict(
 
 local SHORTEST_WAIT = units.SECOND / 10
 
--- Whether the task has a ticket that is collected even if its job is stopped, since it has been paid for.
-function tickets.is_kept(job, task) return job.state == 'running' and task.ticket ~= '' and not task.ticket_expired end
+-- Whether the task has a ticket that is collected even if it is stopped, since that has been paid for.
+function tickets.is_kept(job, task) return jobs.is_admitted(job) and task.ticket ~= '' and not task.ticket_expired end
 
--- As `ending.if_stopped`, but false for such a task.
-function tickets.if_stopped(job, task) return not tickets.is_kept(job, task) and ending.if_stopped(job, task) end
+-- As `ending.if_stopped`, but false for such a task. It may wait for longer than the mark of its cancellation lasts.
+function tickets.if_stopped(job, task)
+  local verdict = ending.if_stopped(job, task)
+  if not tickets.is_kept(job, task) then return verdict end
+  if verdict == ending.CANCELLED then task.is_cancelled = true end
+  return false
+end
 
 -- `lane` is the one that the submit came from, and `charge` is what that cost, if it is known.
 function tickets.issue(tx, lane, task, account, ticket, charge)

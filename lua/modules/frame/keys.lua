@@ -98,6 +98,7 @@ return {
   asked = prefix .. 'asked',
   twins = prefix .. 'twins',
   calling = prefix .. 'calling',
+  unattended = prefix .. 'unattended',
   answered = prefix .. 'answered',
   shared = named('shared'),
 

@@ -16,10 +16,15 @@ local records = require('frame.records')
 local shortage = require('money.shortage')
 local signals = require('pace.signals')
 local waiters = require('money.waiters')
+local waiting = require('queue.waiting')
 
 local view = {}
 
-local function first_score(key) return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or 0 end
+-- Of one sorted set or two. It is 0 if they are empty.
+local function first_score(key, other)
+  local first = math.min(waiting.earliest_in(key), other and waiting.earliest_in(other) or math.huge)
+  return first < math.huge and first or 0
+end
 
 local function of_budget(budget) return records.copy(budget, {}) end
 
@@ -93,7 +98,7 @@ function view.of_fleet(tx)
     bounded_jobs = redis.call('SCARD', keys.bounded),
     today = calendar.today(tx).day,
     has_twins = redis.call('EXISTS', keys.asked) > 0,
-    next_timer = first_score(keys.timers),
+    next_timer = first_score(keys.timers, keys.unattended),
     quietest_worker = first_score(keys.workers),
   }
   for _, open in ipairs({ fleet.state, fleet.settings, idle_workers.dispatch, journal.output }) do

@@ -32,6 +32,12 @@ local STATE = {
 
 function reconciliation.state(tx, account) return records.open(tx, keys.of(account, keys.reconciliation), STATE) end
 
+-- No charge from before now is to be reconciled.
+function reconciliation.begin(tx, account)
+  local state = reconciliation.state(tx, account)
+  state.closed_at, state.assumed_to = tx.now, tx.now
+end
+
 local function read_unbilled(state) return state.unbilled_list == '' and {} or cmsgpack.unpack(state.unbilled_list) end
 
 local function write_unbilled(state, list)

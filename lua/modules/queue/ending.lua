@@ -47,7 +47,7 @@ local BROKEN = ending.verdict('failed', 'broken', 'Its stream had begun when its
 -- caller has had some of its stream.
 function ending.if_stopped(job, task)
   if job.name ~= '' then return ending.WITH_JOB[job.ending] end
-  local mark = redis.call('GET', keys.cancelled(task.id))
+  local mark = task.is_cancelled or redis.call('GET', keys.cancelled(task.id))
   return mark and (mark == 'streaming' and BROKEN or ending.CANCELLED)
 end
 

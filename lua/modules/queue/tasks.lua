@@ -34,6 +34,7 @@ local TASK = strict.sparse({
   paid_class = '', -- that of its submit, if that was in this round
   rechecks = false, -- the ticket is from an earlier round
   ticket_expired = false, -- which gave it up
+  is_cancelled = false,
 
   account = '', -- the id of the one that it stays with, for its ticket or its cursor
   avoids = '', -- that of one at which it keeps failing

@@ -10,12 +10,13 @@ local prices = require('money.prices')
 local reservations = require('money.reservations')
 local tasks = require('queue.tasks')
 local twin_index = require('reuse.twin_index')
+local units = require('frame.units')
 local waiting = require('queue.waiting')
 
 local twins = {}
 
--- After a failed call a few go on, in case the job of one of them cannot send.
-local WOKEN_BY_A_FAILURE = 4
+-- Twins that wait behind no call go on a few at a time, since the jobs of the first may be unable to send.
+local WOKEN_AT_ONCE, WOKEN_EVERY = 4, units.SECOND
 -- Listing a task is several times the work of taking in a lone one.
 local LISTED_A_CALL = 128
 local EMPTY_KEPT_SECONDS = 3600
@@ -145,8 +146,12 @@ function twins.note_late_ticket(tx, lane, task)
   redis.call('HSETNX', keys.calling, task.request, caller(lane.job, task))
 end
 
-local function wake_behind(tx, request, most)
-  for _, behind in ipairs(twin_index.starting_with(request .. 'b', most)) do
+-- Unless the request has a call open. `unattended` says when to come back for the others.
+function twins.wake_behind(tx, request)
+  local first = twin_index.starting_with(request .. 'b', WOKEN_AT_ONCE)
+  if #first == 0 or redis.call('HEXISTS', keys.calling, request) == 1 then return end
+  if #first == WOKEN_AT_ONCE then redis.call('ZADD', keys.unattended, units.digits(tx.now + WOKEN_EVERY), request) end
+  for _, behind in ipairs(first) do
     local listing = behind:sub(#request + 3)
     local lane, task = waiting.withdraw(tx, twin_index.job_of(tx, listing), listing)
     redis.call('ZREM', keys.twins, behind)
@@ -158,7 +163,7 @@ end
 function twins.note_move(tx, lane, task)
   if task.request == '' then return end
   list_anew(tx, lane, task)
-  if redis.call('HEXISTS', keys.calling, task.request) == 0 then wake_behind(tx, task.request, 1) end
+  twins.wake_behind(tx, task.request)
 end
 
 -- The task's call has brought no answer, so another twin may try.
@@ -167,7 +172,7 @@ function twins.note_failed_call(tx, lane, task)
   list_anew(tx, lane, task)
   if redis.call('HGET', keys.calling, task.request) ~= caller(lane.job, task) then return end
   redis.call('HDEL', keys.calling, task.request)
-  wake_behind(tx, task.request, WOKEN_BY_A_FAILURE)
+  twins.wake_behind(tx, task.request)
 end
 
 -- No twin is to wait for the tickets of a job that is set aside. Goes through a page of `calling`, and returns the
@@ -178,7 +183,7 @@ function twins.stop_waiting_for(tx, job, cursor)
     local request = scanned[2][i]
     if scanned[2][i + 1]:sub(1, #prefix) == prefix then
       redis.call('HDEL', keys.calling, request)
-      wake_behind(tx, request, WOKEN_BY_A_FAILURE)
+      twins.wake_behind(tx, request)
     end
   end
   return scanned[1]
@@ -207,7 +212,7 @@ function twins.note_ending(tx, job, task, verdict)
     redis.call('HSET', keys.shared(job.name), followers, cmsgpack.pack(verdict))
     redis.call('SADD', keys.sweeping, job.name)
   end
-  if redis.call('HEXISTS', keys.calling, request) == 0 then wake_behind(tx, request, 1) end
+  twins.wake_behind(tx, request)
 end
 
 -- Takes out up to `most` followers whose active twin has ended without an answer. Returns a list of their lanes,

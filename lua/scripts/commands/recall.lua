@@ -1,10 +1,12 @@
 -- Ends tasks with no job before their turn: those in one page of a lane, or without `lane`, of the delayed ones.
--- Replies with the ids that it `ended`, and with the `cursor` of the next page, which is empty at the end.
+-- Replies with the ids that it `ended`, with those that it leaves `collecting` a ticket, and with the `cursor` of the
+-- next page, which is empty at the end.
 local ending = require('queue.ending')
 local jobs = require('queue.jobs')
 local journal = require('frame.journal')
 local keys = require('frame.keys')
 local lanes = require('queue.lanes')
+local tickets = require('calls.tickets')
 local transition = require('frame.transition')
 local units = require('frame.units')
 local waiting = require('queue.waiting')
@@ -47,18 +49,20 @@ local function recall_from_lane(tx, job, request, finish_if_wanted)
 end
 
 return transition.by_anyone(REQUEST, function(tx, request)
-  if journal.is_full(tx) then return { ended = {}, cursor = request.cursor, is_full = true } end
-  local wanted, ended = {}, {}
+  if journal.is_full(tx) then return { ended = {}, collecting = {}, cursor = request.cursor, is_full = true } end
+  local job, wanted, ended, collecting = jobs.named(tx, ''), {}, {}, {}
   for _, id in ipairs(request.ids or {}) do
     wanted[id] = true
   end
   local function finish_if_wanted(task, take_out)
-    local lane = (not request.ids or wanted[task.id]) and take_out()
+    if request.ids and not wanted[task.id] then return end
+    if request.reason == 'cancelled' and tickets.is_kept(job, task) then return table.insert(collecting, task.id) end
+    local lane = take_out()
     if not lane then return end
     ending.finish_waiting(tx, lane, task, VERDICTS[request.reason])
     ended[#ended + 1] = task.id
   end
   local recall = request.lane and recall_from_lane or recall_delayed
-  local cursor = recall(tx, jobs.named(tx, ''), request, finish_if_wanted)
-  return { ended = ended, cursor = cursor, is_full = false }
+  local cursor = recall(tx, job, request, finish_if_wanted)
+  return { ended = ended, collecting = collecting, cursor = cursor, is_full = false }
 end)

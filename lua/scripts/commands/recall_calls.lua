@@ -1,10 +1,11 @@
 -- Cancels gateways' calls, whose whereabouts are kept, so that it costs the same however many tasks wait.
--- Replies with the ids that it `ended`, and with those that are `in_flight`, which will not be tried again.
+-- Replies with the ids that it `ended`, and with those that are `in_flight` or have a ticket, and buy no more.
 -- Only the first `done` of the ids have been seen to, and none while results wait for SQL.
 local ending = require('queue.ending')
 local jobs = require('queue.jobs')
 local journal = require('frame.journal')
 local keys = require('frame.keys')
+local tickets = require('calls.tickets')
 local transition = require('frame.transition')
 local waiting = require('queue.waiting')
 local wire = require('frame.wire')
@@ -17,7 +18,10 @@ return transition.by_anyone({ ids = wire.list('string'), marks_seconds = 'number
   for i = 1, done do
     local id = request.ids[i]
     local lane, task = waiting.withdraw(tx, job, id)
-    if lane then
+    if lane and tickets.is_kept(job, task) then
+      task.is_cancelled, in_flight[#in_flight + 1] = true, id
+      waiting.push(tx, lane, task)
+    elseif lane then
       ending.finish_waiting(tx, lane, task, ending.CANCELLED)
       ended[#ended + 1] = id
     elseif redis.call('HEXISTS', keys.whereabouts(''), id) == 1 then

@@ -68,10 +68,7 @@ end
 local function publish_account(tx, provider, sent)
   local account = accounts.titled(tx, sent.terms.title)
   local rate, own = limiters.rate(account), budgets.of_account(tx, account)
-  local first_period = reconciliation.state(tx, account)
-  if first_period.closed_at == 0 then
-    first_period.closed_at, first_period.assumed_to = tx.now, tx.now
-  end
+  if reconciliation.state(tx, account).closed_at == 0 then reconciliation.begin(tx, account) end
   -- What has flowed in so far did so under the old limits.
   if rate > 0 and account.ceiling > 0 then limiters.all(tx, account) end
   if rate == 0 or rate > sent.terms.ceiling then limiters.set_rate(account, sent.terms.ceiling) end

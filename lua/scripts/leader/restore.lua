@@ -24,11 +24,12 @@ return transition.by_leader(REQUEST, function(tx, request)
   if tx.fleet.restored then return end
   for _, sent in ipairs(request.accounts) do
     local account = accounts.titled(tx, sent.name)
-    local figures, period = books.figures(tx, account), reconciliation.state(tx, account)
+    local figures = books.figures(tx, account)
     for figure, amount in next, sent.figures do
       figures[figure] = amount
     end
-    period.closed_at, period.assumed_to, balance.reading(tx, account).aged_confirmed = tx.now, tx.now, figures.confirmed
+    reconciliation.begin(tx, account)
+    balance.reading(tx, account).aged_confirmed = figures.confirmed
   end
   for _, spent in ipairs(request.days) do
     local all, own = funds.of_fleet(tx), budgets.of_account(tx, accounts.titled(tx, spent.account))

@@ -1,6 +1,6 @@
--- Housekeeping in bounded steps: ends jobs whose time is up, forgets ids that are a day old, and for one job
--- gives results to the tasks that its ending, its admission or a twin has left without a call, or activates
--- more of its lanes, or voids more of what it was allotted.
+-- Housekeeping in bounded steps: ends jobs whose time is up, wakes twins that wait for no call, and forgets ids that
+-- are a day old. For one job it gives results to the tasks that its ending, its admission or a twin has left without
+-- a call, or activates more of its lanes, or voids more of what it was allotted.
 local allotments = require('money.allotments')
 local ending = require('queue.ending')
 local jobs = require('queue.jobs')
@@ -28,6 +28,15 @@ local function fire_timers(tx)
       local why = jobs.check_timer(tx, job)
       if why then jobs.stop(tx, job, why) end
     end
+  end
+  return #due == TIMERS_A_CALL
+end
+
+local function wake_twins(tx)
+  local due = waiting.due_in(tx, keys.unattended, TIMERS_A_CALL)
+  for _, request in ipairs(due) do
+    redis.call('ZREM', keys.unattended, request)
+    twins.wake_behind(tx, request)
   end
   return #due == TIMERS_A_CALL
 end
@@ -111,8 +120,8 @@ local function sweep_job(tx, job)
 end
 
 return transition.by_leader({}, function(tx)
-  local has_timers, has_ids = fire_timers(tx), forget_old_ids(tx)
+  local has_timers, has_twins, has_ids = fire_timers(tx), wake_twins(tx), forget_old_ids(tx)
   local name = not journal.is_full(tx) and redis.call('SRANDMEMBER', keys.sweeping)
   if name and sweep_job(tx, jobs.named(tx, name)) then redis.call('SREM', keys.sweeping, name) end
-  return { again = has_timers or has_ids or name ~= false }
+  return { again = has_timers or has_twins or has_ids or name ~= false }
 end)

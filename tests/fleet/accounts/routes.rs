@@ -1,13 +1,14 @@
 //! Tasks that fall back on another provider.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use creditfleet_sandbox::{Canned, Options};
 use serde_json::{Value, json};
 
 use super::{Vendor, cost_of, serve};
 use crate::gateway::{Gateway, new_key};
-use crate::support::{Fleet, having, json_lines};
+use crate::support::{Fleet, balance, having, json_lines};
 
 /// `google/search` goes to `first` at 0.001 USD, or else to `second` at 0.01.
 fn routed(fleet: &mut Fleet, first: Options) -> [Vendor; 2] {
@@ -47,6 +48,29 @@ fn attempts_are_counted_once_across_providers() {
     fleet.tasks("k", 1);
     fleet.cli("run k.jsonl -o out.jsonl", 4);
     assert_eq!((first.calls(), second.calls()), (3, 2));
+}
+
+#[test]
+fn a_queued_job_falls_back_on_the_twin_of_the_next_entry() {
+    let mut fleet = Fleet::new(json!({}));
+    let options =
+        [balance(0), balance(1000)].map(|options| Options { ticket_wait: Duration::ZERO, ..options });
+    let [first, second] = [("a", &options[0]), ("b", &options[1])]
+        .map(|(account, options)| Vendor::new(&fleet, [(account, 0.01, options.clone())]));
+    serve(&mut fleet, &[("first", &first), ("second", &second)]);
+    let spare = json!({"use": "second:chat/completions", "set": {"model": "large-1"}});
+    fleet.configure(json!({"routes": {"chat": ["first:chat/completions", spare]}}));
+    fleet.write_tasks("k", 5, |number| {
+        let messages = json!([{"role": "user", "content": format!("question {number}")}]);
+        json!({"endpoint": "chat", "payload": {"model": "small-1", "max_tokens": 20, "messages": messages}})
+    });
+    fleet.cli("run k.jsonl --queued -o out.jsonl", 0);
+    let results = json_lines(&fleet.read("out.jsonl"));
+    assert!(
+        results.iter().all(|result| result["provider"] == "second" && result["body"]["model"] == "large-1")
+    );
+    assert_eq!((results.len(), first.billed("a"), second.at("b").books().batches), (5, 0.0, 1));
+    assert!((cost_of(&results) - second.billed("b") / 100.0).abs() < 1e-6);
 }
 
 #[test]

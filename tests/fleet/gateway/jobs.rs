@@ -11,7 +11,7 @@ pub fn searches(count: usize) -> Value {
 }
 
 impl Gateway {
-    pub(super) fn post_job(&self, key: &str, order: Value) -> Reply {
+    pub fn post_job(&self, key: &str, order: Value) -> Reply {
         self.send_job(key, &[], order).reply()
     }
 

@@ -1,5 +1,5 @@
-//! Buying a lot's batch once. It is noted as in doubt before it is asked for, and one in doubt is sought before it is
-//! asked for again.
+//! Buying a lot's batch once. It is noted as in doubt well before it is asked for, and one in doubt is sought before it
+//! is asked for again.
 
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{FAILURES_TO_TELL, Look, Looked, SOONEST, Stage, note, outcome_of};
 
+/// A crash or a failover of Redis may lose its writes of this long.
+const DURABLE_AFTER: Duration = Duration::from_secs(2);
 /// A batch that the vendor has not listed by then was never made.
 const SOUGHT_FOR: SignedDuration = SignedDuration::from_secs(15);
 /// A leader that has stood still for longer since its note may have been replaced, and the search be over.
@@ -19,12 +21,24 @@ const SKEW: SignedDuration = SignedDuration::from_mins(10);
 const PAGES_SOUGHT: usize = 200;
 
 impl Look<'_> {
+    pub(super) async fn announce(&mut self) -> Looked {
+        if self.lot.is_stopped {
+            return self.end(None).await;
+        } else if !self.lot.may_go {
+            return Ok(Ok(SOONEST));
+        }
+        (self.progress.stage, self.progress.asked_at) = (Stage::InDoubt(None), self.term.now());
+        self.progress.requests = self.term.leader.calls_left(self.lot).await?.len() as u64;
+        self.has_announced = true;
+        Ok(Ok(DURABLE_AFTER))
+    }
+
+    /// For a lot that Redis still has as this leader has announced it.
     pub(super) async fn create(&mut self) -> Looked {
         let (lot, leader) = (self.lot, &self.term.leader);
-        if lot.is_stopped {
-            return self.end(None).await;
-        } else if !lot.may_go {
-            return Ok(Ok(SOONEST));
+        if !lot.may_go {
+            self.progress.stage = Stage::Unsent;
+            return Ok(Ok(Duration::ZERO));
         }
         let (mut requests, mut path) = (Vec::new(), String::new());
         for numbers in leader.calls_left(lot).await?.chunks(lot.group) {
@@ -38,8 +52,7 @@ impl Look<'_> {
             Ok(body) => body,
             Err(reply) => return self.refused(reply).await,
         };
-        (self.progress.stage, self.progress.asked_at) = (Stage::InDoubt(None), self.term.now());
-        self.progress.requests = requests.len() as u64;
+        self.progress.asked_at = self.term.now();
         drop(requests);
         let began = Instant::now();
         note(self.term, lot, &self.progress, SOONEST, "").await?;
@@ -58,21 +71,21 @@ impl Look<'_> {
             {
                 return Ok(Err(reply));
             }
-            Err(reply) => {
-                self.progress.stage = Stage::Unsent;
-                return self.refused(reply).await;
-            }
+            Err(reply) => return self.refused(reply).await,
         }
         Ok(Ok(SOONEST))
     }
 
     /// The vendor has made no batch. The tasks get its reply unless another try may do better, and so fail or turn to
     /// another account as live calls would.
-    async fn refused(&self, mut reply: Box<Reply>) -> Looked {
+    async fn refused(&mut self, mut reply: Box<Reply>) -> Looked {
         match outcome_of(&reply) {
             Outcome::Invalid | Outcome::OutOfCredits => {}
             Outcome::BadKey if self.progress.failures >= FAILURES_TO_TELL => {}
-            _ => return Ok(Err(reply)),
+            _ => {
+                self.has_announced = true;
+                return Ok(Err(reply));
+            }
         }
         if let Answer::Whole(item) = &mut reply.answer {
             (item.charge, item.detail) =

@@ -210,3 +210,25 @@ async fn two_polls_of_one_ticket_are_one_look_at_an_empty_page() {
     rig.advance(2 * SECOND);
     assert!(rig.results().is_empty() && one_call(&mut worker).await.poll().is_none());
 }
+
+#[tokio::test]
+async fn a_cancelled_task_with_no_job_collects_its_ticket_and_buys_no_further_page() {
+    let redis = Redis::start();
+    for id in ["plain".into(), crate::rig::gateway_call(1, 1).id] {
+        let mut rig = Rig::new(&redis, CONFIG, CATALOG).await;
+        send(&rig, "", &[asking(&id, &json!({"at": "queued"}), 2, 0)], &JobOptions::default()).await;
+        let mut worker = rig.worker();
+        let submit = one_call(&mut worker).await;
+        reply(&mut worker, submit, Outcome::Success, json!({"ticket": "paid"})).await;
+        let ids = [id];
+        assert_eq!(rig.store.cancel_tasks(Some(&ids)).await.unwrap().in_flight, ids);
+        for outcome in [Outcome::Transient, Outcome::Success] {
+            rig.advance(2 * SECOND);
+            let poll = one_call(&mut worker).await;
+            reply(&mut worker, poll, outcome, json!({"items": [{"link": "a"}]})).await;
+            redis.ask::<()>(&format!("DEL cf:{{default}}:cancelled:{}", ids[0]));
+        }
+        let statuses = Vec::from_iter(rig.results().into_iter().map(|result| result["status"].clone()));
+        assert_eq!(statuses, ["cancelled", "succeeded"], "its second page and its first");
+    }
+}

@@ -2,6 +2,7 @@
 
 use creditfleet_model::chain::Then;
 
+use super::naming::Leg;
 use super::{Catalog, Endpoint};
 use crate::batch_api::BatchApi;
 
@@ -34,17 +35,31 @@ impl Endpoint {
 }
 
 impl Catalog {
-    /// The full name of the twin of what `name` stands for, or of that itself if it is queued. A route's is that of its
-    /// first choice, unless the route changes payloads there.
-    pub fn twin_of(&self, name: &str) -> Option<String> {
-        let is_plain = self.route(name).is_none_or(|legs| legs[0].set.is_empty());
-        let full = self.first_choice(name).filter(|_| is_plain)?;
-        let (entry, own) = (self.entry(full)?, self.own_name(full));
-        if entry.is_queued() {
-            return Some(name.into());
+    /// The full name of the twin of what `name` stands for, or of that itself if it is queued. A route's is a route.
+    fn twin_of(&self, name: &str) -> Option<String> {
+        let full = self.first_choice(name)?;
+        match self.route(name) {
+            _ if self.entry(full)?.is_queued() => Some(name.into()),
+            Some(_) => Some(format!("{name}{SUFFIX}")).filter(|twin| self.route(twin).is_some()),
+            None => self.entrys_twin(full),
         }
-        let twin = format!("{}{}", &full[..full.len() - own.len()], entry.twins_name(own)?);
+    }
+
+    fn entrys_twin(&self, full: &str) -> Option<String> {
+        let own = self.own_name(full);
+        let twin = format!("{}{}", &full[..full.len() - own.len()], self.entry(full)?.twins_name(own)?);
         self.entry(&twin).map(|_| twin)
+    }
+
+    /// Gives each route whose first choice has a twin a route of its legs' twins, unless the config has that.
+    pub fn add_queued_routes(&mut self) {
+        for (name, legs) in self.routes().clone() {
+            let queued = |leg: &Leg| Some(Leg { endpoint: self.entrys_twin(&leg.endpoint)?, ..leg.clone() });
+            let name = format!("{name}{SUFFIX}");
+            if queued(&legs[0]).is_some() && self.route(&name).is_none() {
+                self.add_route(name, legs.iter().filter_map(queued).collect());
+            }
+        }
     }
 
     /// Has a task, and all that follows it, call the twins that there are. Returns whether there is any.

@@ -4,14 +4,16 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use creditfleet_model::Credits;
-use creditfleet_model::json::Pointer;
 use creditfleet_model::json::pick::{Picked, Picker};
+use creditfleet_model::json::{Pointer, readable};
 use creditfleet_model::reply::{Caveat, Item, Outcome};
+use jiff::Timestamp;
 
-use super::Response;
 use super::format::{BodyFormat, ReplyShape, Rule, Verdict};
 use super::place::Source;
+use super::protocol::NoHeaders;
 use super::scrub::Scrubber;
+use super::{Profile, Response};
 
 const MAX_DETAIL_CHARS: usize = 300;
 const MAX_REQUEST_ID_BYTES: usize = 200;
@@ -41,6 +43,14 @@ impl Classifier {
 
     pub fn read<'a>(&'a self, response: &'a Response<'a>, text: &'a str) -> Reading<'a> {
         Reading { shape: &self.shape, response, text, picked: self.picker.pick(text), is_part: false }
+    }
+}
+
+impl Profile {
+    /// Whether a rule keeps a reply from being reused, as far as its body tells.
+    pub fn finds_flawed(&self, status: u16, body: &[u8]) -> bool {
+        let response = Response { status, headers: &NoHeaders, received_at: Timestamp::UNIX_EPOCH };
+        Classifier::new(&self.reply, None).read(&response, &readable(body)).is_flawed()
     }
 }
 
@@ -102,14 +112,13 @@ impl<'a> Reading<'a> {
             body: scrubber.data(body),
             caveat: match rule.and_then(|rule| rule.outcome) {
                 Some(Verdict::Pending) => Some(Caveat::Pending),
-                _ => self
-                    .shape
-                    .rules
-                    .iter()
-                    .any(|rule| rule.reuse == Some(false) && self.holds(rule))
-                    .then_some(Caveat::Flawed),
+                _ => self.is_flawed().then_some(Caveat::Flawed),
             },
         }
+    }
+
+    fn is_flawed(&self) -> bool {
+        self.shape.rules.iter().any(|rule| rule.reuse == Some(false) && self.holds(rule))
     }
 
     /// Such as: HTTP 200, status 1000: missing q

@@ -51,6 +51,14 @@ pub trait Headers {
     fn get(&self, name: &str) -> Option<&str>;
 }
 
+pub(super) struct NoHeaders;
+
+impl Headers for NoHeaders {
+    fn get(&self, _: &str) -> Option<&str> {
+        None
+    }
+}
+
 /// The head of an HTTP response.
 pub struct Response<'a> {
     pub status: u16,

@@ -1,17 +1,10 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::profile::{Headers, Profile};
+use crate::profile::Profile;
+use crate::profile::protocol::NoHeaders;
 
 const KEY: &str = "sk-test-5c81e07d";
-
-struct NoHeaders;
-
-impl Headers for NoHeaders {
-    fn get(&self, _: &str) -> Option<&str> {
-        None
-    }
-}
 
 struct Read {
     item: Item,
