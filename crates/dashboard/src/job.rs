@@ -7,9 +7,10 @@ use axum::Extension;
 use axum::extract::{Query, State};
 use axum::response::Response;
 use creditfleet_ledger::{EndpointSummary, ListedTask, Reason};
+use creditfleet_model::Credits;
+use creditfleet_model::money::Spent;
 use creditfleet_model::result::Status;
 use creditfleet_model::suggest::excerpt;
-use creditfleet_model::{Cost, Credits};
 use creditfleet_store::job::{Job, Stage};
 use serde::Deserialize;
 
@@ -65,11 +66,8 @@ async fn read(
     let is_redis_up = found.is_some();
     let live = found.filter(|job| job.state != Stage::Unknown);
     let (ledger, name, status) = (&site.ledger, asked.name, asked.status.parse::<Status>().ok());
-    let (job, mut endpoints, frame) =
+    let (job, endpoints, frame) =
         (ledger.find_job(&name).await?, ledger.summary(&name).await?, Frame::of(site, trusted));
-    for row in endpoints.iter_mut().filter(|_| frame.is_in_money()) {
-        (row.confirmed, row.unknown) = (row.cost.millionths(), row.unknown_cost.millionths());
-    }
     let live = match live {
         None if is_redis_up => creditfleet_jobs::lost_job(ledger, &name).await?,
         live => live,
@@ -118,14 +116,20 @@ impl Page {
         let of =
             |row: &EndpointSummary| [row.succeeded, row.failed, row.skipped, row.rejected, row.cancelled];
         let total = |index: usize| self.endpoints.iter().map(|row| of(row)[index]).sum();
-        Status::ALL.into_iter().enumerate().map(|(index, status)| (status.as_str(), total(index))).collect()
+        let counts =
+            Status::ALL.into_iter().enumerate().map(|(index, status)| (status.as_str(), total(index)));
+        counts.filter(|&(_, count)| count > 0).collect()
     }
 
-    fn cost(&self) -> Credits {
-        self.endpoints.iter().map(|row| row.confirmed + row.unknown).sum()
+    /// With unknown charges at their price.
+    fn spent(&self) -> Spent {
+        Spent {
+            credits: self.endpoints.iter().map(|row| row.confirmed + row.unknown).sum(),
+            cost: self.endpoints.iter().map(|row| row.cost + row.unknown_cost).sum(),
+        }
     }
+}
 
-    fn paid(&self) -> Cost {
-        self.endpoints.iter().map(|row| row.cost + row.unknown_cost).sum()
-    }
+fn confirmed(row: &EndpointSummary) -> Spent {
+    Spent { credits: row.confirmed, cost: row.cost }
 }

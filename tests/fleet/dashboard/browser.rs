@@ -82,6 +82,8 @@ impl<'a> Browser<'a> {
             true,
             "{name} scrolls sideways"
         );
+        let squeezed = "[...document.querySelectorAll('tr:not(:has(td)) th')].filter(th => th.offsetHeight > 80).map(th => th.innerText)";
+        assert_eq!(self.ask(squeezed), json!([]), "{name}");
     }
 }
 
