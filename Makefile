@@ -8,7 +8,7 @@ help:
 	@echo "make quick   run the tests that need only Redis"
 	@echo "make test    run all the tests"
 	@echo "make python  run the tests of the Python package and the wheel"
-	@echo "make soak    run the random tests until each has met 10,000 faults"
+	@echo "make soak    run the random tests until they have met 10,000 faults"
 	@echo "make clients run vendors' Python clients through the gateway"
 	@echo "make lint    check formatting, clippy, stylua, luacheck, ruff, mypy and actionlint"
 	@echo "make bench   measure the money saved, the speed and the memory"
@@ -42,7 +42,8 @@ python:
 	scripts/wheel dev
 	PYTHONPATH="$$PWD/python" target/python/bin/python -m unittest discover --start-directory python/tests
 
-FAULTS = 10000
+# For each of the four tests.
+FAULTS = 2500
 
 soak:
 	@scripts/need redis

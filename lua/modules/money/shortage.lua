@@ -96,6 +96,14 @@ function shortage.resume(tx, lane)
   return true
 end
 
+-- Whether a task in that lane would wait for the fleet's credits next. One that would not must hold its allowance, or
+-- less urgent work would take that up again, and give way to it again, without end.
+local function is_to_stall(tx, lane, price)
+  local job = lane.job
+  if redis.call('EXISTS', keys.stalled(job.name)) == 0 then return false end
+  return price > reservations.left_for(job, lane.need) + math.max(0, reservations.room(tx, job, lane.need))
+end
+
 -- Takes back some tasks of a lane that lacked an allowance, as far as that has room. Returns whether it took any.
 function shortage.take_back(tx, lane)
   local job, price = lane.job, lanes.price(lane)
@@ -105,12 +113,11 @@ function shortage.take_back(tx, lane)
   local may_move = count <= 0 and funds.provider_in(lane.lacks) and routes.has_another_leg(tx, lane)
   if may_move then count = most end
   if count <= 0 then return false end
-  -- If its job lacks the fleet's credits, it waits for those next.
-  local may_hold = not may_move and redis.call('EXISTS', keys.stalled(job.name)) == 0
   for _, entry in ipairs(lanes.pop(lane, count)) do
     local task = lanes.task_of(entry)
-    local other = may_hold and allotments.hold(tx, lane, task, price)
-    waiting.push(tx, other and lanes.lacking(tx, lane, other) or lanes.for_again(tx, lane, task), task)
+    local again = lanes.for_again(tx, lane, task)
+    local other = not (may_move or is_to_stall(tx, again, price)) and allotments.hold(tx, lane, task, price)
+    waiting.push(tx, other and lanes.lacking(tx, lane, other) or again, task)
   end
   reservations.top_up(tx, job)
   reservations.mark_short(tx, job)
