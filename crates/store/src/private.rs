@@ -21,11 +21,13 @@ use crate::link::Link;
 
 const LOCK_FILE: &str = "redis.lock";
 const LOG_FILE: &str = "redis.log";
+const DATA_FOLDER: &str = "appendonlydir";
 /// Where the wheel puts its server, from the folder above the program's.
 const BUNDLED: &str = "libexec/creditfleet/bin/valkey-server";
 const POLL_EVERY: Duration = Duration::from_millis(10);
 /// `running` holds the lock for an instant, which must not pass for another owner.
 const LOCK_PATIENCE: Duration = Duration::from_millis(300);
+const SYNC_EVERY: Duration = Duration::from_secs(1);
 const WATCH_EVERY: Duration = Duration::from_millis(100);
 /// A server that has to be started again more often than this in that time will not recover, as on a full disk.
 const MOST_RESTARTS: usize = 5;
@@ -42,11 +44,11 @@ const TETHER: &str = r#"umask 077; exec 3<&0
 (read -r _ <&3; rm -f "$0/redis"; rmdir "$0"; kill 0) >/dev/null 2>&1 &
 exec "$@" </dev/null 3<&-"#;
 
-/// `everysec` is enough for `kill -9`, since the server outlives its owner and syncs as it shuts
-/// down. Only a crash of the server or the machine can lose anything: two seconds at most, whose
-/// calls are made again. `always` would close that gap by putting a disk flush, 10 ms or more on
-/// many laptops, before every claim and every settlement, which would slow every run.
-const SETTINGS: &str = "--port 0 --unixsocketperm 600 --appendonly yes --appendfsync everysec \
+/// The owner syncs the files, and the server does as it shuts down. Under `everysec` it would put its writes off while a
+/// sync is slow, and lose them if it died. This way only a crash of the machine loses any: about a second's, whose calls
+/// are made again. `always` would close that gap by putting a disk flush, 10 ms or more on many laptops, before every
+/// claim and every settlement, which would slow every run.
+const SETTINGS: &str = "--port 0 --unixsocketperm 600 --appendonly yes --appendfsync no \
                         --maxmemory-policy noeviction --loglevel warning";
 
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +72,7 @@ pub enum PrivateRedisError {
 #[derive(Debug)]
 pub struct PrivateRedis {
     url: String,
+    data: PathBuf,
     servers: Arc<Mutex<Servers>>,
     _socket_folder: TempDir,
     lock: File,
@@ -100,6 +103,29 @@ impl Servers {
 
 fn locked(servers: &Mutex<Servers>) -> MutexGuard<'_, Servers> {
     servers.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn keep_running(servers: &Mutex<Servers>) {
+    loop {
+        tokio::time::sleep(WATCH_EVERY).await;
+        let mut servers = locked(servers);
+        if servers.is_stopping || servers.is_running() {
+            continue;
+        } else if servers.keeps_dying() || servers.start_another().is_err() {
+            return;
+        }
+        tracing::warn!("the private Redis has died, and is started again");
+    }
+}
+
+async fn keep_synced(data: &Path) {
+    loop {
+        tokio::time::sleep(SYNC_EVERY).await;
+        let files = fs::read_dir(data).into_iter().flatten().flatten();
+        // A rewrite may have removed one since.
+        let sync = |file: fs::DirEntry| drop(File::open(file.path()).and_then(|file| file.sync_data()));
+        let _ = tokio::task::spawn_blocking(move || files.for_each(sync)).await;
+    }
 }
 
 impl PrivateRedis {
@@ -162,19 +188,13 @@ impl PrivateRedis {
         &self.url
     }
 
-    /// Starts the server again whenever it dies, at the same URL. Returns if that is of no use.
+    /// Syncs its data, and starts the server again whenever it dies, at the same URL. Returns if that is of no use.
     pub fn keep_up(&self) -> impl Future<Output = ()> + Send + use<> {
-        let servers = self.servers.clone();
+        let (servers, data) = (self.servers.clone(), self.data.clone());
         async move {
-            loop {
-                tokio::time::sleep(WATCH_EVERY).await;
-                let mut servers = locked(&servers);
-                if servers.is_stopping || servers.is_running() {
-                    continue;
-                } else if servers.keeps_dying() || servers.start_another().is_err() {
-                    return;
-                }
-                tracing::warn!("the private Redis has died, and is started again");
+            tokio::select! {
+                () = keep_running(&servers) => {}
+                () = keep_synced(&data) => {}
             }
         }
     }
@@ -216,7 +236,8 @@ impl PrivateRedis {
             .process_group(0);
         let mut servers = Servers { command, started: Vec::new(), is_stopping: false };
         servers.start_another()?;
-        Ok(PrivateRedis { url, servers: Arc::new(servers.into()), _socket_folder: socket_folder, lock })
+        let data = folder.join(DATA_FOLDER);
+        Ok(PrivateRedis { url, data, servers: Arc::new(servers.into()), _socket_folder: socket_folder, lock })
     }
 
     async fn loaded(&self) -> io::Result<bool> {
