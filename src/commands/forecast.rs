@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use creditfleet_coordinator::money::demand::demands;
-use creditfleet_model::units::show_days;
+use creditfleet_model::units::{FORESEEABLE_DAYS, show_days};
 use creditfleet_model::{Cost, Credits};
 use creditfleet_store::overview::AccountFigures;
 use serde_json::json;
@@ -47,7 +47,7 @@ pub async fn run(context: &Context, flags: Flags) -> Result<Exit> {
             left(name).map_or("unknown".into(), |left| left.to_string()),
             account.days_left.map(show_days).unwrap_or_default(),
             dry_on(account)
-                .filter(|_| account.days_left < Some(366.0))
+                .filter(|_| account.days_left < Some(FORESEEABLE_DAYS))
                 .map(|day| day.to_string())
                 .unwrap_or_default(),
             account.to_buy.to_string(),

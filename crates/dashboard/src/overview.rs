@@ -14,6 +14,7 @@ use creditfleet_ledger::{By, Reason, ReportRow};
 use creditfleet_model::allowance::{Client, Standing, fold};
 use creditfleet_model::money::Spent;
 use creditfleet_model::suggest::excerpt;
+use creditfleet_model::units::{FORESEEABLE_DAYS, show_days};
 use creditfleet_model::{Cost, Credits, tag};
 use creditfleet_store::overview::{AccountFigures, Overview};
 use jiff::civil::Date;
@@ -201,9 +202,9 @@ fn has_credits_too(account: &AccountFigures) -> bool {
 }
 
 fn days(days: &f64) -> String {
-    creditfleet_model::units::show_days(*days)
+    show_days(*days)
 }
 
 fn is_within_a_year(days: &f64) -> bool {
-    *days < 366.0
+    *days < FORESEEABLE_DAYS
 }

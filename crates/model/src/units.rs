@@ -57,11 +57,14 @@ pub fn show_duration(duration: Duration) -> String {
     }
 }
 
-/// How long credits will last, for people. Nobody can foresee more than a year.
+/// Nobody can foresee more than a year.
+pub const FORESEEABLE_DAYS: f64 = 366.0;
+
+/// How long credits will last, for people.
 pub fn show_days(days: f64) -> String {
     match days {
         ..10.0 => format!("{days:.1} days"),
-        ..366.0 => format!("{days:.0} days"),
+        ..FORESEEABLE_DAYS => format!("{days:.0} days"),
         _ => "over a year".into(),
     }
 }
